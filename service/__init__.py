@@ -1,0 +1,1 @@
+"""Partita, a REST clustering service."""

@@ -1,0 +1,67 @@
+"""The threads that all work shares, and one request's hold on them."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar
+
+import joblib
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from service.errors import Cancelled
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass
+class Run:
+    """One piece of work: its random generator, its progress and its cancellation."""
+
+    seed: int = 0
+    cancelled: Callable[[], bool] = lambda: False  # asked between blocks, so it must be cheap
+    progress: Callable[[float], None] = lambda share: None
+
+    threads: ClassVar[int] = joblib.cpu_count()
+    pool: ClassVar[ThreadPoolExecutor] = ThreadPoolExecutor(threads, "partita-core")
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    def check(self) -> None:
+        if self.cancelled():
+            raise Cancelled("The work was cancelled.")
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Results in the items' order, whichever thread made them."""
+        self.check()
+        if len(items) == 1:
+            return [work(items[0])]
+        results: list[Any] = [None] * len(items)
+        tickets = itertools.count()
+
+        def drain() -> None:
+            while (ticket := next(tickets)) < len(items):
+                self.check()
+                results[ticket] = work(items[ticket])
+
+        # The caller works too, so a busy pool delays nobody and nested maps cannot deadlock.
+        others = [self.pool.submit(drain) for _ in range(min(self.threads, len(items)) - 1)]
+        try:
+            drain()
+        finally:
+            for other in others:
+                if not other.cancel():
+                    other.result()
+        return results
+
+
+def use_threads(count: int | None = None) -> None:
+    """Set the process's thread budget. BLAS gets one thread, so that its sums repeat."""
+    Run.threads = count or joblib.cpu_count()
+    Run.pool = ThreadPoolExecutor(Run.threads, "partita-core")
+    threadpool_limits(1, user_api="blas")

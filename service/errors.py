@@ -1,0 +1,46 @@
+"""What can go wrong, in the domain's words. The API maps each kind to a status, once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Notice(NamedTuple):
+    """A warning that travels with an answer."""
+
+    code: str
+    message: str
+
+
+class Fault(NamedTuple):
+    """One bad value and where it stands, such as `row 12, column "age"` or `data[3][1]`."""
+
+    place: str
+    message: str
+
+
+class PartitaError(Exception):
+    """The message gives the cause and the way out. It quotes at most a short cell."""
+
+    def __init__(self, message: str, faults: Sequence[Fault] = ()) -> None:
+        super().__init__(message)
+        self.faults = faults
+
+
+class Malformed(PartitaError):
+    """The body is not what its format says."""
+
+
+class Unsupported(PartitaError):
+    """The body is in no format that we read."""
+
+
+class Invalid(PartitaError):
+    """The request was understood, but its rows or options cannot be used."""
+
+
+class TooLarge(PartitaError):
+    """The request is past a stated limit."""
+
+
+class Cancelled(PartitaError):
+    """Nobody waits for this work any more."""
