@@ -1,6 +1,7 @@
 """What goes into the core and what comes out. Clusters are positions 0 to k-1; -1 is none."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ MethodName = Literal[
 ]
 Confidence = Literal["high", "medium", "low"]
 
+MAX_ITER = 300
 LARGEST_VALUE = 1e100  # squares, summed over every cell and weighted, must stay finite
 
 
@@ -45,7 +47,7 @@ class Plan:
     init: InitName = "kmeans_pp"
     n_init: int | None = None
     initial_centers: Floats | None = None  # scaled as the rows are
-    max_iter: int = 300
+    max_iter: int | None = None
     tol: float = 1e-4
     fuzziness: float | None = None
     eps: float | None = None
@@ -54,6 +56,9 @@ class Plan:
     trace: bool = False
     max_trace_rows: int = 2_000
 
+    def chosen(self, **choices: Any) -> "Plan":
+        return replace(self, **choices)
+
 
 @dataclass(frozen=True)
 class Clustering:
@@ -61,9 +66,14 @@ class Clustering:
 
     algorithm: AlgorithmName
     metric: MetricName
-    centers: Floats  # (k, d), scaled as the rows are
+    centers: Floats  # in the metric's space: unit vectors for cosine and haversine
     masses: Floats  # (k,) the weight that each centre stands for
     arrays: dict[str, NDArray[Any]]  # particular to the algorithm
+
+    @cached_property
+    def cache(self) -> dict[str, Any]:
+        """What `assign` derives from the arrays. It is never stored."""
+        return {}
 
 
 class Assignment(NamedTuple):

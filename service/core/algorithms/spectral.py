@@ -1,0 +1,121 @@
+"""Spectral clustering (Ng, Jordan and Weiss 2001) on a sparse neighbour graph with local scaling
+(Zelnik-Manor and Perona 2004)."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from service.core.algorithms import kmeans
+from service.core.algorithms.contract import Found
+from service.core.distinct import merge_equal
+from service.core.metrics import unit
+from service.core.neighbors import Tree, connected
+from service.core.points import Points
+from service.core.run import Run
+from service.core.types import Floats, Ints, Plan
+from service.errors import Notice
+
+DENSE_ROWS = 1_000  # up to here the eigenvectors are exact
+SMOOTHING = 8  # steps at each finer level
+SCALE_NEIGHBORS = 5
+
+
+class Spectrum(NamedTuple):
+    values: Floats  # of the random-walk Laplacian, rising from 0
+    vectors: Floats
+
+
+def fit(points: Points, k: int, plan: Plan) -> Found:
+    distinct, places = merge_equal(points)
+    n_neighbors = neighbor_count(distinct.n, plan)
+    graph, notices = affinities(distinct, n_neighbors), []
+    parts = sparse.csgraph.connected_components(graph, directed=False)[1]
+    if parts.max() + 1 >= k:
+        labels = _join_parts(distinct, parts, k)
+    else:
+        embedding = Points(unit(spectrum(graph, k, points.run).vectors[:, :k]), None, run=points.run)
+        labels = embedding.nearest(kmeans.fit(embedding, k, Plan(effort=plan.effort)).centers).labels
+    if parts.max() + 1 > k > 1:
+        message = (
+            f"The neighbour graph has {parts.max() + 1} separate parts, so small ones joined the "
+            "nearest cluster. Raise `k` to keep them apart, or `n_neighbors` to connect them."
+        )
+        notices.append(Notice("separate_parts", message))
+    return Found(
+        points.cluster_means(labels[places]),
+        plan.chosen(n_neighbors=n_neighbors),
+        arrays={"rows": distinct.values.copy(), "labels": labels, "radius": np.array(np.inf)},
+        labels=labels[places],
+        notices=notices,
+    )
+
+
+def eigenvalues(points: Points, count: int, plan: Plan) -> Floats:
+    distinct = merge_equal(points).points
+    graph = affinities(distinct, neighbor_count(distinct.n, plan))
+    return spectrum(graph, count, points.run).values[:count]
+
+
+def neighbor_count(n: int, plan: Plan) -> int:
+    """A graph of one cluster holds together from about log n neighbours (von Luxburg 2007)."""
+    return max(min(plan.n_neighbors or round(np.log2(n)) + 2, n - 1), 1)
+
+
+def affinities(points: Points, n_neighbors: int) -> sparse.csr_array:
+    """exp(-distance^2 / (s_i s_j)), where s is the distance to a row's few nearest neighbours."""
+    if points.n == 1:
+        return sparse.csr_array(np.ones((1, 1)))
+    tree = Tree(points)
+    rows, raw = (each[:, 1:] for each in tree.nearest(tree, n_neighbors + 1, points.run))
+    lengths = raw if points.metric.manhattan else np.sqrt(raw)
+    scales = np.maximum(lengths[:, :SCALE_NEIGHBORS].mean(1), 1e-150)
+    weights = np.exp(-np.minimum((lengths / scales[:, None]) * (lengths / scales[rows]), 25))
+    starts = np.arange(0, rows.size + 1, n_neighbors)
+    graph = sparse.csr_array((weights.ravel(), rows.ravel(), starts), (points.n, points.n))
+    return graph + graph.T
+
+
+def spectrum(graph: sparse.csr_array, wanted: int, run: Run) -> Spectrum:
+    """The lowest eigenpairs, by multilevel refinement: time and memory stay linear in edges.
+
+    Each row joins its strongest neighbour, which keeps weak cuts. The smaller graph's vectors are
+    then smoothed on this one, and rotated to the best basis that they span.
+    """
+    run.check()
+    n, degrees = graph.shape[0], graph.sum(1)
+    count = min(wanted + max(wanted // 2, 4), n)  # coarsening can change the order of the last few
+    groups = connected(np.arange(n), _partners(graph)) if n > max(DENSE_ROWS, 8 * count) else np.arange(n)
+    if not 2 * count <= groups.max() + 1 < n:
+        root = degrees**-0.5
+        values, vectors = linalg.eigh(graph.toarray() * root * root[:, None], subset_by_index=[n - count, n - 1])
+        return Spectrum(1 - values[::-1], vectors[:, ::-1] * root[:, None])
+    gather = sparse.csr_array((np.ones(n), groups, np.arange(n + 1)))
+    vectors = spectrum(gather.T.tocsr() @ graph @ gather, wanted, run).vectors[groups]
+    walk = sparse.diags_array(0.7 / degrees) @ graph + 0.3 * sparse.eye_array(n)
+    for _ in range(SMOOTHING):
+        run.check()
+        vectors = walk @ vectors
+    values, rotation = linalg.eigh(vectors.T @ (graph @ vectors), vectors.T @ (vectors * degrees[:, None]))
+    return Spectrum(1 - values[::-1], vectors @ rotation[:, ::-1])
+
+
+def _partners(graph: sparse.csr_array) -> Ints:
+    """Each node's strongest link. A node that keeps nearly all its weight inside stays alone."""
+    sources = np.repeat(np.arange(graph.shape[0]), np.diff(graph.indptr))
+    strengths = np.where(graph.indices == sources, 1e-3, 1) * graph.data
+    strongest = np.flatnonzero(strengths == np.maximum.reduceat(strengths, graph.indptr[:-1])[sources])
+    partners = np.empty(graph.shape[0], np.intp)
+    partners[sources[strongest]] = graph.indices[strongest]
+    return partners
+
+
+def _join_parts(points: Points, parts: Ints, k: int) -> Ints:
+    """The k largest parts are the clusters; any other joins the one that comes closest to it."""
+    clusters = np.bincount(parts).argsort(kind="stable")[::-1].argsort().astype(np.int32)
+    kept, stray = np.flatnonzero(clusters[parts] < k), np.flatnonzero(clusters[parts] >= k)
+    if len(stray):
+        found = Tree(points.take(kept)).nearest(Tree(points.take(stray)), 1, points.run)
+        closest_last = np.argsort(-found.raw[:, 0], kind="stable")
+        clusters[parts[stray[closest_last]]] = clusters[parts[kept[found.rows[closest_last, 0]]]]
+    return clusters[parts]

@@ -1,0 +1,205 @@
+"""A SIMD vector for Numba: several registers of floats, with arithmetic on all lanes at once.
+
+A scalar operand is broadcast. Offsets count elements from the start of a C-ordered array.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, models, overload, register_model
+
+_features = numba.config.CPU_FEATURES
+_features = get_host_cpu_features() if _features is None else _features
+# Four vectors must stay in registers: 16 of AVX-512's or NEON's 32, and 8 of AVX2's 16.
+BYTES = 256 if "+avx512f" in _features else 64
+SINGLES, DOUBLES = BYTES // 4, BYTES // 8  # lanes in a vector of float32, and of float64
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(order))(order))
+
+
+def _broadcast(context: Any, builder: Any, value: Any, given: Any, lanes: Lanes) -> Any:
+    if isinstance(given, Lanes):
+        return value
+    empty = context.get_value_type(lanes)(ir.Undefined)
+    scalar = context.cast(builder, value, given, lanes.dtype)
+    one = builder.insert_element(empty, scalar, ir.IntType(32)(0))
+    return _shuffle(builder, one, empty, [0] * lanes.count)
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, count: int) -> Any:
+    first = builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+    vector = ir.VectorType(context.get_value_type(kind.dtype), count)
+    return builder.bitcast(first, vector.as_pointer())
+
+
+def _llvm(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, *values: Any) -> Any:
+        kind = values[0].type
+        full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
+        signature = ir.FunctionType(kind, [kind] * len(values))
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, signature, full_name), values
+        )
+
+    return emit
+
+
+def _lanewise(emit: Callable[..., Any]) -> Any:
+    def typed(_: Any, *operands: Any) -> Any:
+        lanes = next(each for each in operands if isinstance(each, Lanes))
+
+        def generate(context: Any, builder: Any, _: Any, packed: Any) -> Any:
+            given = zip(cgutils.unpack_tuple(builder, packed[0]), operands, strict=True)
+            return emit(builder, *(_broadcast(context, builder, *each, lanes) for each in given))
+
+        return lanes(types.StarArgTuple.from_types(operands)), generate
+
+    return intrinsic(typed)
+
+
+def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+
+if_less = _lanewise(_if_less)
+minimum = _lanewise(lambda builder, a, b: _if_less(builder, a, b, a, b))  # b, if either is NaN
+maximum = _lanewise(lambda builder, a, b: _if_less(builder, b, a, a, b))
+multiply_add = _lanewise(_llvm("fmuladd"))
+absolute = _lanewise(_llvm("fabs"))
+sqrt = _lanewise(_llvm("sqrt"))
+
+
+def _define(symbol: Any, instruction: Any) -> None:
+    apply = _lanewise(instruction)
+
+    @overload(symbol, jit_options={"forceinline": True})
+    def _(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
+        if isinstance(a, Lanes) or isinstance(b, Lanes):
+            return lambda a, b: apply(a, b)
+
+
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    lanes = Lanes(array.dtype, BYTES * 8 // array.dtype.bitwidth)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values, lanes.count), align=4)
+
+    return lanes(array, types.intp), generate
+
+
+@intrinsic
+def load_eight(_: Any, array: Any, offset: Any) -> Any:
+    """Eight values, widened to float64."""
+    lanes = Lanes(types.float64, 8)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        loaded = builder.load(_address(context, builder, array, *values, 8), align=4)
+        wide = context.get_value_type(lanes)
+        return loaded if loaded.type == wide else builder.fpext(loaded, wide)
+
+    return lanes(array, types.intp), generate
+
+
+def _store(context: Any, builder: Any, kind: Any, array: Any, offset: Any, vector: Any) -> None:
+    address = _address(context, builder, kind, array, offset, vector.type.count)
+    builder.store(vector, address, align=4)
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        _store(context, builder, array, *values)
+
+    return types.void(array, types.intp, lanes), generate
+
+
+@intrinsic
+def store_transposed(_: Any, tile: Any, offset: Any, rows: Any) -> Any:
+    """Write eight rows of eight float64 as eight columns of a float32 tile."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        narrow = ir.VectorType(ir.FloatType(), 8)
+        square = [builder.fptrunc(row, narrow) for row in cgutils.unpack_tuple(builder, values[2])]
+        for _ in range(3):  # three perfect shuffles make a transpose
+            square = [
+                _shuffle(builder, square[i], square[i + 4], [half + j for j in (0, 8, 1, 9, 2, 10, 3, 11)])
+                for i in range(4)
+                for half in (0, 4)
+            ]
+        for j, column in enumerate(square):
+            place = builder.add(values[1], values[1].type(j * SINGLES))
+            _store(context, builder, tile, values[0], place, column)
+
+    return types.void(tile, types.intp, rows), generate
+
+
+@intrinsic
+def filled(_: Any, like: Any, value: Any) -> Any:
+    """The value in every lane of a vector such as `load(like, ...)` gives."""
+    lanes = Lanes(like.dtype, BYTES * 8 // like.dtype.bitwidth)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return _broadcast(context, builder, values[1], value, lanes)
+
+    return lanes(like, value), generate
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """The lanes' sum, by pairs of neighbours, as NumPy adds."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        vector = values[0]
+        while (count := vector.type.count) > 1:
+            halves = (_shuffle(builder, vector, vector, list(range(i, count, 2))) for i in (0, 1))
+            vector = builder.fadd(*halves)
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return lanes.dtype(lanes), generate
+
+
+@intrinsic
+def lanes_within(_: Any, lanes: Any, bounds: Any) -> Any:
+    """A bit for each lane that is not above its bound."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        bound = _broadcast(context, builder, values[1], bounds, lanes)
+        bits = builder.fcmp_unordered("<=", values[0], bound)
+        return builder.zext(builder.bitcast(bits, ir.IntType(lanes.count)), ir.IntType(64))
+
+    return types.int64(lanes, bounds), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.cttz(values[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), generate

@@ -1,0 +1,153 @@
+"""The nearest centre: screened in float32, decided in float64."""
+
+import numpy as np
+
+from service.core.kernels.compiler import (
+    Array,
+    Indices,
+    Matrix,
+    OutIndices,
+    OutVector,
+    Rows,
+    allocating,
+    inner,
+    kernel,
+)
+from service.core.kernels.lanes import (
+    SINGLES,
+    absolute,
+    filled,
+    if_less,
+    load,
+    load_eight,
+    maximum,
+    minimum,
+    multiply_add,
+    sqrt,
+    store,
+    store_transposed,
+)
+from service.core.kernels.tiles import MANHATTAN, PRODUCT, aligned, distance, sum_terms
+
+ROUNDING = 2.0**-24
+UNDERFLOW = 1e-30  # more than float32 can lose to subnormal numbers
+# What the screen reports for each lane.
+LABEL, GAP, CEILING = range(3)
+
+
+@allocating
+def _frame(X: Array, rows: Array, centers: Array) -> tuple[Array, float]:
+    """An origin among the rows, which one outlier cannot drag away, and a scale for float32."""
+    origin, reach = np.empty(X.shape[1]), np.zeros(X.shape[1])
+    for j in range(len(origin)):
+        a, b, c = X[rows[0], j], X[rows[len(rows) // 2], j], X[rows[-1], j]
+        origin[j] = max(min(a, b), min(max(a, b), c))
+    for c in range(len(centers)):
+        for j in range(len(origin)):
+            reach[j] = max(reach[j], abs(centers[c, j] - origin[j]))
+    widest = 1e-150
+    for value in reach:
+        widest = max(widest, value)
+    return origin, 1 / widest
+
+
+@inner
+def _pack(X: Array, rows: Array, start: int, origin: Array, scale: float, tile: Array) -> None:
+    d, last = X.shape[1], len(rows) - 1
+    for lane in range(0, SINGLES, 8):
+        at = start + lane
+        r0, r1, r2 = rows[min(at, last)], rows[min(at + 1, last)], rows[min(at + 2, last)]
+        r3, r4, r5 = rows[min(at + 3, last)], rows[min(at + 4, last)], rows[min(at + 5, last)]
+        r6, r7 = rows[min(at + 6, last)], rows[min(at + 7, last)]
+        if d < 8:
+            for j in range(d):
+                for i, row in enumerate((r0, r1, r2, r3, r4, r5, r6, r7)):
+                    tile[j, lane + i] = (X[np.uintp(row), j] - origin[j]) * scale
+            continue
+        for step in range(0, d, 8):
+            j = min(step, d - 8)  # the last eight columns may overlap those before
+            shift = load_eight(origin, j)
+            square = (
+                (load_eight(X, r0 * d + j) - shift) * scale,
+                (load_eight(X, r1 * d + j) - shift) * scale,
+                (load_eight(X, r2 * d + j) - shift) * scale,
+                (load_eight(X, r3 * d + j) - shift) * scale,
+                (load_eight(X, r4 * d + j) - shift) * scale,
+                (load_eight(X, r5 * d + j) - shift) * scale,
+                (load_eight(X, r6 * d + j) - shift) * scale,
+                (load_eight(X, r7 * d + j) - shift) * scale,
+            )
+            store_transposed(tile, j * SINGLES + lane, square)
+
+
+@inner
+def _screen(
+    tile: Array, screened: Array, norms: Array, manhattan: bool, scores: Array, report: Array
+) -> None:
+    """Report each lane's best centre, a lower bound on its lead, and the scores that could tie.
+
+    A score plus its centre's norm is |c|^2 - 2 x.c, the squared distance D less |x|^2. Rounding
+    moves it by under g (|x| + |c|)^2 <= g (6 |x|^2 + 4 D), where g is the rounding of d + 8 steps.
+    A Manhattan score is the distance itself, and the same bound holds with |x| for |x|^2.
+    """
+    d, size = len(tile), filled(tile, 0)
+    for j in range(d):
+        column = load(tile, j * SINGLES)
+        size = size + absolute(column) if manhattan else multiply_add(column, column, size)
+    if manhattan:
+        sum_terms(MANHATTAN, tile, screened, 0, len(screened), scores)
+    else:
+        sum_terms(PRODUCT, tile, screened, 0, len(screened), scores)
+    label, best, second = filled(tile, 0), filled(tile, np.inf), filled(tile, np.inf)
+    for c in range(len(screened)):
+        score = load(scores, c * SINGLES) + norms[c]
+        label = if_less(score, best, c, label)
+        second = minimum(maximum(score, best), second)
+        best = minimum(score, best)
+    g, offset = (d + 8) * ROUNDING, filled(tile, 0) if manhattan else size
+    error = size * (7 * g) + UNDERFLOW
+    upper = (best + offset + error) * (1 + 5 * g)
+    lower = maximum((second + offset - error) * (1 - 5 * g), 0)
+    store(report, LABEL * SINGLES, label)
+    store(report, GAP * SINGLES, lower - upper if manhattan else sqrt(lower) - sqrt(upper))
+    store(report, CEILING * SINGLES, (upper + error) * (1 + 5 * g) - offset)
+
+
+@kernel
+def nearest(
+    X: Rows, rows: Indices, centers: Matrix, manhattan: bool, labels: OutIndices, gaps: OutVector
+) -> None:
+    """For each of `rows`, its nearest centre (the lowest of a tie), and a lower bound on how much
+    farther the next one is."""
+    k, d = centers.shape
+    origin, scale = _frame(X, rows, centers)
+    screened, norms = np.empty((k, d), np.float32), np.zeros(k, np.float32)
+    origins, factor = origin.reshape(1, d), scale if manhattan else -2 * scale
+    for c in range(k):
+        norms[c] = 0.0 if manhattan else distance(centers, c, origins, 0, False) * scale * scale
+        for j in range(d):
+            screened[c, j] = (centers[c, j] - origin[j]) * factor
+    tile, scores = aligned(d, SINGLES, np.float32), aligned(k + 3, SINGLES, np.float32)
+    report, unscale = aligned(3, SINGLES, np.float32), 1 / scale
+    for start in range(0, len(rows), SINGLES):
+        _pack(X, rows, start, origin, scale, tile)
+        _screen(tile, screened, norms, manhattan, scores, report)
+        for lane in range(min(SINGLES, len(rows) - start)):
+            label, gap = np.int64(report[LABEL, lane]), report[GAP, lane] * unscale
+            if not gap > 0:  # a near tie, or an overflow
+                label, gap, best = 0, 0.0, np.inf
+                for c in range(k):
+                    if not scores[c, lane] + norms[c] > report[CEILING, lane]:
+                        exact = distance(X, rows[start + lane], centers, c, manhattan)
+                        if exact < best:
+                            label, best = c, exact
+            labels[np.uintp(start + lane)], gaps[np.uintp(start + lane)] = label, gap
+
+
+@kernel
+def own_distances(X: Rows, labels: Indices, centers: Matrix, manhattan: bool) -> Array:
+    """Each row's squared or Manhattan distance to the centre that it is labelled with."""
+    result = np.empty(len(X))
+    for i in range(len(X)):
+        result[i] = distance(X, i, centers, labels[i], manhattan)
+    return result
