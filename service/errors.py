@@ -44,3 +44,35 @@ class TooLarge(PartitaError):
 
 class Cancelled(PartitaError):
     """Nobody waits for this work any more."""
+
+
+class Unauthorized(PartitaError):
+    """The request carries no valid key."""
+
+
+class Forbidden(PartitaError):
+    """The caller may not do this."""
+
+
+class NotFound(PartitaError):
+    """Nothing goes by that name."""
+
+
+class Conflict(PartitaError):
+    """What is stored does not allow this."""
+
+
+class Damaged(Conflict):
+    """A stored file is not as it was written."""
+
+
+class Superseded(Conflict):
+    """Another request or replica has already done this work."""
+
+
+class Busy(PartitaError):
+    """The queue is full. The same request may succeed soon."""
+
+
+class Unavailable(PartitaError):
+    """Memory, the disk or the database cannot serve now. The same request may succeed soon."""

@@ -1,13 +1,28 @@
 """What an operator can set. Every field is also a `PARTITA_*` variable."""
 
-from pydantic import Field
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+
+def _split(value: Any) -> Any:
+    return (
+        [each.strip() for each in value.split(",") if each.strip()]
+        if isinstance(value, str)
+        else value
+    )
+
+
+CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 
 
 class Limits(BaseSettings):
     """Bounds on one request, each checked before the memory is spent."""
 
-    model_config = SettingsConfigDict(env_prefix="PARTITA_", frozen=True)
+    model_config = SettingsConfigDict(env_prefix="PARTITA_", env_ignore_empty=True, frozen=True)
 
     max_json_bytes: int = Field(256 * 2**20, gt=0)
     max_body_bytes: int = Field(2 * 2**30, gt=0)
@@ -17,3 +32,41 @@ class Limits(BaseSettings):
     max_categories: int = Field(100, gt=0)
     max_trace_rows: int = Field(2_000, ge=0)
     max_work: float = Field(2e13, gt=0)
+
+
+class Settings(Limits):
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    workers: int = Field(1, ge=1)
+    threads: int | None = Field(None, ge=1)
+    drain_seconds: int = Field(20, ge=0)
+
+    api_keys: CommaList = Field([], repr=False)  # `KEY`, or `KEY:predict` for predict only
+    no_auth: bool = False
+    allowed_hosts: CommaList = []
+
+    data_dir: Path = Path("partita-data")
+    database_url: str | None = Field(None, repr=False)
+    artifact_url: str | None = None
+    cache_bytes: int = Field(512 * 2**20, ge=0)
+    keep_hours: float = Field(24, gt=0)
+
+    concurrency: int = Field(2, ge=1)
+    max_queue: int = Field(32, ge=0)
+    max_jobs: int = Field(256, ge=1)
+    memory_bytes: int | None = Field(None, gt=0)
+
+    sources: CommaList = []
+    output_root: str | None = None
+    dask_scheduler: str | None = None
+
+    @property
+    def on_loopback(self) -> bool:
+        return is_loopback(self.host)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

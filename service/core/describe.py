@@ -25,7 +25,9 @@ SAMPLE_ROWS = 1_000
 PLOT_ROWS = 2_000
 
 
-def describe(clustering: Clustering, dataset: Dataset, assignment: Assignment, run: Run) -> Description:
+def describe(
+    clustering: Clustering, dataset: Dataset, assignment: Assignment, run: Run
+) -> Description:
     metric, labels = METRICS[clustering.metric], assignment.labels
     points = place(dataset, metric, run).points
     sums, typical_rows = digest(*assignment, points.weights, len(clustering.centers))
@@ -33,7 +35,9 @@ def describe(clustering: Clustering, dataset: Dataset, assignment: Assignment, r
     clusters = as_sent = Clusters.of(points, labels, sizes, masses, clustering.centers)
     if metric.spherical:
         near = metric.restore(clustering.centers)
-        as_sent = Clusters.of(Points(dataset.values, dataset.weights, run=run), labels, sizes, masses, near)
+        as_sent = Clusters.of(
+            Points(dataset.values, dataset.weights, run=run), labels, sizes, masses, near
+        )
     exact = points.n <= EXACT_ROWS and points.n**2 * (points.d + 8) <= EXACT_WORK
     judged = judge(points, labels, clusters, points.n if exact else SAMPLE_ROWS)
     mean, square = sums[:, 2:].T / np.where(masses > 0, masses, 1)
@@ -56,7 +60,9 @@ def _contrasts(clusters: Clusters) -> Floats:
     if not clusters.masses.any():
         return np.zeros_like(clusters.means)
     offsets = clusters.offsets
-    deviations = np.sqrt(clusters.masses @ (clusters.variances + offsets**2) / clusters.masses.sum())
+    deviations = np.sqrt(
+        clusters.masses @ (clusters.variances + offsets**2) / clusters.masses.sum()
+    )
     return np.asarray(offsets / np.where(deviations > 0, deviations, np.inf))
 
 
@@ -66,7 +72,8 @@ def _strays(sizes: Ints, typical_rows: Ints) -> list[Notice]:
         return []
     rows = ", ".join(str(row) for row in typical_rows[tiny[:5], 0])
     message = (
-        f"{len(tiny)} of the clusters hold only a row or two of outliers (row numbers from 0: {rows}). "
+        f"{len(tiny)} of the clusters hold only a row or two of outliers (row numbers from 0: "
+        f"{rows}). "
         "Remove those rows, or use `algorithm=kmedoids` or `dbscan`, which outliers pull less."
     )
     return [Notice("outlier_cluster", message)]

@@ -166,7 +166,9 @@ class Lloyd:
             if self.watch:
                 self.watch(centers)
             shift = partition.move_to(centers)
-            if shift == 0 or (shift <= self.least_shift and not refilled and partition.masses.all()):
+            if shift == 0 or (
+                shift <= self.least_shift and not refilled and partition.masses.all()
+            ):
                 return Ending(n_iter, True)
             if partition.manhattan:  # only means with Manhattan distance can circle
                 if (key := hash(centers.tobytes())) in seen:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.algorithms import ALGORITHMS
+from service.core.algorithms import ALGORITHMS, kmeans
 from service.core.algorithms.contract import Found
-from service.core.distinct import require_distinct
+from service.core.distinct import count_distinct, require_distinct
 from service.core.kernels.digest import digest
+from service.core.lloyd import State, nearest
 from service.core.metrics import COSINE, METRICS, Metric
-from service.core.points import Points
+from service.core.points import Block, Blocks, Points
 from service.core.run import Run
 from service.core.types import (
     Assignment,
@@ -21,10 +22,13 @@ from service.core.types import (
     Floats,
     Ints,
     Mask,
+    MetricName,
     Plan,
     Step,
 )
 from service.errors import Invalid, Notice
+
+MOST_TRACED = 5_000_000  # distances, over all iterations
 
 
 class Placed(NamedTuple):
@@ -33,14 +37,18 @@ class Placed(NamedTuple):
     points: Points
     nowhere: Mask | None  # rows that belong in no cluster
 
-    def counted(self) -> tuple[Points, Ints | None]:
+    def counted(self, at_least_one: bool = True) -> tuple[Points, Ints | None]:
         """The rows that a fit may learn from, and their numbers unless they are all."""
         points = self.points
         if self.nowhere is None and (points.given_weights is None or points.weights.all()):
             return points, None
-        rows = np.flatnonzero((points.weights > 0) & (True if self.nowhere is None else ~self.nowhere))
-        if not len(rows):
-            raise Invalid("No row counts: each is empty, has weight 0, or is all zeros under cosine.")
+        rows = np.flatnonzero(
+            (points.weights > 0) & (True if self.nowhere is None else ~self.nowhere)
+        )
+        if at_least_one and not len(rows):
+            raise Invalid(
+                "No row counts: each is empty, has weight 0, or is all zeros under cosine."
+            )
         return points.take(rows), rows
 
 
@@ -64,9 +72,13 @@ def fit(dataset: Dataset, plan: Plan, run: Run) -> Fit:
     if k > 1 and points.moments.variances.sum() < 1e-250:
         raise Invalid("The rows differ too little to square in float64. Send them in larger units.")
     found = algorithm.fit(points, k, plan.chosen(metric=metric.name))
-    clustering = Clustering(plan.algorithm, metric.name, found.centers, np.zeros(len(found.centers)), found.arrays)
+    clustering = Clustering(
+        plan.algorithm, metric.name, found.centers, np.zeros(len(found.centers)), found.arrays
+    )
     if rows is None and found.partition:
-        assignment = Assignment(found.partition.rows.labels, metric.from_raw(found.partition.rows.raw))
+        assignment = Assignment(
+            found.partition.rows.labels, metric.from_raw(found.partition.rows.raw)
+        )
     else:
         assignment = _assign(clustering, placed, found.labels if rows is None else None)
     medoids = found.medoid_rows
@@ -89,12 +101,45 @@ def fit(dataset: Dataset, plan: Plan, run: Run) -> Fit:
     )
 
 
+def fit_blocks(points: Blocks, sample: Dataset, plan: Plan) -> tuple[Fit, Ints]:
+    """k-means on rows that are not in memory. Returns the sample's assignment, and all rows' sizes."""
+    placed, k = place(sample, points.metric, points.run), plan.k or 1
+    if count_distinct(placed.counted()[0], k) < k:
+        require_distinct(points, k)
+    found = kmeans.fit(points, k, plan.chosen(metric=points.metric.name))
+    assert found.partition and found.objective is not None
+    sums = sum(points.map(_digest_block, found.partition.state, points.metric.name))
+    clustering = Clustering(
+        plan.algorithm, points.metric.name, found.centers, sums[:, 1].copy(), {}
+    )
+    fit = Fit(
+        clustering,
+        _assign(clustering, placed),
+        found.plan,
+        float(sums[:, 3].sum()),
+        found.objective,
+        found.n_iter,
+        found.converged,
+        _unsettled(found),
+        trace=_trace(found.path, placed, 0) if plan.trace else None,
+        first_centers=found.path[0] if plan.trace else None,
+    )
+    return fit, sums[:, 0].astype(np.int64)
+
+
+def _digest_block(block: Block, state: State, metric: MetricName) -> Floats:
+    labels, raw = nearest(block, state)
+    return digest(labels, METRICS[metric].from_raw(raw), block.weights, len(state.centers))[0]
+
+
 def _unsettled(found: Found) -> list[Notice]:
     if found.converged or found.plan.effort == "fast":
         return []
     message = f"The centres had not settled after {found.n_iter} iterations. "
     circled = found.n_iter < (found.plan.max_iter or 0)
-    advice = "They go round in a circle: use `algorithm=kmedians`." if circled else "Raise `max_iter`."
+    advice = (
+        "They go round in a circle: use `algorithm=kmedians`." if circled else "Raise `max_iter`."
+    )
     return [Notice("not_converged", message + advice)]
 
 
@@ -105,10 +150,14 @@ def _weigh(assignment: Assignment, weights: Floats, k: int) -> tuple[Floats, flo
 
 
 def _trace(path: list[Floats], placed: Placed, most_rows: int) -> list[Step]:
-    if placed.points.n > most_rows:
+    if placed.points.n > most_rows or placed.points.n * len(path) * len(path[0]) > MOST_TRACED:
         return [Step(None, None, centers) for centers in path[1:]]
     return [
-        Step(_table(placed, before), _blanked(placed.points.nearest(before).labels, placed, -1), after)
+        Step(
+            _table(placed, before),
+            _blanked(placed.points.nearest(before).labels, placed, -1),
+            after,
+        )
         for before, after in pairwise(path)
     ]
 
@@ -148,7 +197,9 @@ def memberships(clustering: Clustering, dataset: Dataset, run: Run) -> Floats:
     """(n, k)."""
     shares = ALGORITHMS[clustering.algorithm].memberships
     if not shares:
-        raise Invalid(f"A {clustering.algorithm} model has no memberships. Fit with algorithm=fuzzy_cmeans.")
+        raise Invalid(
+            f"A {clustering.algorithm} model has no memberships. Fit with algorithm=fuzzy_cmeans."
+        )
     placed = place(dataset, METRICS[clustering.metric], run)
     return _blanked(np.ascontiguousarray(shares(clustering, placed.points).T), placed, np.nan)
 

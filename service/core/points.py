@@ -30,7 +30,9 @@ def spans(n: int, d: int) -> list[slice]:
     """An even number of equal blocks, each about the size of a core's cache."""
     count = -(-n // min(max(2**17 // d, 2048), MOST_BLOCK_ROWS))
     count += count % 2 if count > 1 else 0
-    return [slice(*ends) for ends in pairwise(n * i // count for i in range(count + 1))] if n else []
+    return (
+        [slice(*ends) for ends in pairwise(n * i // count for i in range(count + 1))] if n else []
+    )
 
 
 @dataclass
@@ -70,12 +72,23 @@ class Moments(NamedTuple):
     variances: Floats
 
 
+@np.errstate(invalid="ignore", over="ignore")  # callers may be looking for just that
 def _block_moments(block: Block) -> Moments:
     """Taken about the heaviest row, so that a large offset costs no precision."""
     origin, mass = block.values[block.weights.argmax()].astype(np.float64), block.weights.sum()
     labels = np.zeros(len(block.values), np.int32)
     first, second = sums.moments(block.values, block.weights, labels, origin[None])[:, 0] / mass
     return Moments(mass, origin + first, np.maximum(second - first * first, 0))
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def pooled(parts: list[Moments]) -> Moments:
+    masses, means, variances = map(np.array, zip(*parts, strict=True))
+    shares, offsets = masses / masses.sum(), means - means[0]
+    offset = shares @ offsets
+    return Moments(
+        float(masses.sum()), means[0] + offset, shares @ (variances + (offsets - offset) ** 2)
+    )
 
 
 class Blocks(ABC):
@@ -92,11 +105,7 @@ class Blocks(ABC):
 
     @cached_property
     def moments(self) -> Moments:
-        masses, means, variances = map(np.array, zip(*self.map(_block_moments), strict=True))
-        shares, offsets = masses / masses.sum(), means - means[0]
-        offset = shares @ offsets
-        variance = shares @ (variances + (offsets - offset) ** 2)
-        return Moments(float(masses.sum()), means[0] + offset, variance)
+        return pooled(self.map(_block_moments))
 
     def gather(self, choose: Callable[..., tuple[Ints, Floats]], *arguments: Any) -> "Points":
         """The rows that `choose(block, *arguments)` numbers, with the weights that it gives."""
@@ -126,9 +135,18 @@ def _by_weight(block: Block, rate: float, seed: float) -> tuple[Ints, Floats]:
 
 class Points(Blocks):
     def __init__(
-        self, values: Floats, weights: Floats | None, metric: Metric = EUCLIDEAN, run: Run | None = None
+        self,
+        values: Floats,
+        weights: Floats | None,
+        metric: Metric = EUCLIDEAN,
+        run: Run | None = None,
     ) -> None:
-        self.values, self.given_weights, self.metric, self.run = values, weights, metric, run or Run()
+        self.values, self.given_weights, self.metric, self.run = (
+            values,
+            weights,
+            metric,
+            run or Run(),
+        )
         self.n, self.d = values.shape
         self.blocks = [
             Block(s.start, values[s], _ONES[: s.stop - s.start] if weights is None else weights[s])
@@ -145,7 +163,9 @@ class Points(Blocks):
     def take(self, rows: Ints) -> Self:
         weights = None if self.given_weights is None else self.given_weights[rows]
         values = np.empty((len(rows), self.d), self.values.dtype)
-        self.run.map(lambda s: self.values.take(rows[s], 0, values[s], "clip"), spans(*values.shape))
+        self.run.map(
+            lambda s: self.values.take(rows[s], 0, values[s], "clip"), spans(*values.shape)
+        )
         return type(self)(values, weights, self.metric, self.run)
 
     def rows(self, numbers: Any) -> Floats:
@@ -168,14 +188,22 @@ class Points(Blocks):
     def raw_distances(self, centers: Floats) -> Floats:
         """(k, n)."""
         form = self.metric.raw_form
-        return np.hstack(self.map(lambda b: distance_table(form, tiles.tiled(b.values), centers, b.n)))
+        return np.hstack(
+            self.map(lambda b: distance_table(form, tiles.tiled(b.values), centers, b.n))
+        )
 
     def moments_about(self, labels: Ints, origins: Floats) -> Floats:
         """(2, k, d) weighted sums of x - origin, and of its square, by label."""
         edges = np.linspace(0, self.n, min(len(self.blocks), 8) + 1).astype(int)
         parts = [slice(*ends) for ends in pairwise(edges)]
         weights = self.weights
-        return np.asarray(sum(self.run.map(lambda s: sums.moments(self.values[s], weights[s], labels[s], origins), parts)))
+        return np.asarray(
+            sum(
+                self.run.map(
+                    lambda s: sums.moments(self.values[s], weights[s], labels[s], origins), parts
+                )
+            )
+        )
 
     def cluster_means(self, labels: Ints) -> Floats:
         """For labels 0 to k-1, none of them unused. Rows labelled -1 are left out."""
@@ -184,14 +212,18 @@ class Points(Blocks):
         members = np.empty(len(masses), np.intp)
         members[labels[kept]] = kept
         origins = self.rows(members)
-        return self.metric.project(origins + self.moments_about(labels, origins)[0] / masses[:, None])
+        return self.metric.project(
+            origins + self.moments_about(labels, origins)[0] / masses[:, None]
+        )
 
     def raw_to_own(self, labels: Ints, centers: Floats) -> Floats:
         """Each row's raw distance to the centre of its label; NaN for -1."""
         if not len(centers):
             return np.full(self.n, np.nan)
         own, manhattan = np.maximum(labels, 0), self.metric.manhattan
-        parts = self.map(lambda b: own_distances(b.values, own[b.start : b.start + b.n], centers, manhattan))
+        parts = self.map(
+            lambda b: own_distances(b.values, own[b.start : b.start + b.n], centers, manhattan)
+        )
         return np.where(labels < 0, np.nan, np.concatenate(parts))
 
 

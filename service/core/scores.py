@@ -25,7 +25,9 @@ class Clusters(NamedTuple):
     @staticmethod
     def of(points: Points, labels: Ints, sizes: Ints, masses: Floats, near: Floats) -> "Clusters":
         """`near` holds a point near each cluster, about which its sums stay precise."""
-        first, second = points.moments_about(labels, near) / np.where(masses > 0, masses, 1)[:, None]
+        first, second = (
+            points.moments_about(labels, near) / np.where(masses > 0, masses, 1)[:, None]
+        )
         weights = points.given_weights
         unit = 1.0 if weights is None else float(weights.min(where=weights > 0, initial=1))
         return Clusters(sizes, masses, near + first, np.maximum(second - first * first, 0), unit)
@@ -58,7 +60,9 @@ def judge(points: Points, labels: Ints, clusters: Clusters, most_rows: int) -> J
     sample, labels = points.take(rows), labels[rows]
     drawn = np.bincount(labels, sample.weights, len(sizes))
     weights = sample.weights * (clusters.masses / np.where(drawn > 0, drawn, 1))[labels]
-    values = silhouettes(Points(sample.values, weights, points.metric, points.run), labels, clusters)
+    values = silhouettes(
+        Points(sample.values, weights, points.metric, points.run), labels, clusters
+    )
     between = clusters.masses @ (clusters.offsets**2).sum(1)
     within = clusters.within
     scores = Scores(
@@ -91,13 +95,17 @@ def silhouettes(points: Points, labels: Ints, clusters: Clusters) -> Floats:
 def _davies_bouldin(values: Floats, weights: Floats, labels: Ints, clusters: Clusters) -> float:
     offsets, used = values - clusters.means[labels], np.flatnonzero(clusters.masses)
     lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-    scatters = np.bincount(labels, lengths * weights, len(clusters.masses))[used] / clusters.masses[used]
+    scatters = (
+        np.bincount(labels, lengths * weights, len(clusters.masses))[used] / clusters.masses[used]
+    )
     means, worst = clusters.means[used], []
     tiles = tiled(means)
     for first in range(0, len(used), ROWS_A_TASK):
         some = slice(first, first + ROWS_A_TASK)
         apart = distance_table(EUCLIDEAN, tiles, means[some], len(used))
-        worst.append(((scatters + scatters[some, None]) / np.where(apart > 0, apart, np.inf)).max(1))
+        worst.append(
+            ((scatters + scatters[some, None]) / np.where(apart > 0, apart, np.inf)).max(1)
+        )
     return float(np.concatenate(worst).mean())
 
 

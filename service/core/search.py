@@ -12,6 +12,7 @@ from service.core.points import Block, Blocks, Points, draw
 from service.core.seeding import SEEDINGS
 from service.core.types import EffortName, Floats, InitName, Ints
 
+OVERHEAD = 2**20  # of any pass, in multiply-adds
 by_cost = attrgetter("cost")
 
 
@@ -38,6 +39,14 @@ class Budget:
     scouts: int  # the most centres used to find out which rows a sample must not miss
     finish_work: float  # by default, Lloyd's iterations on every row end after this much
 
+    def divided(self, by: int) -> "Budget":
+        on_all, on_sample = (
+            replace(each, work=each.work / by) for each in (self.on_all, self.on_sample)
+        )
+        return replace(
+            self, on_all=on_all, on_sample=on_sample, sample_rows=int(self.sample_rows / by**0.5)
+        )
+
 
 _HASTY = Effort(steps=6, least_rounds=0)
 _SCOUTING = Effort(steps=6, patience=1, least_gain=0.05, work=2**22, least_rounds=3)
@@ -45,7 +54,9 @@ _KEEN = Effort(starts=3, patience=8, least_gain=1e-4, work=2**29, least_rounds=2
 _TIRELESS = replace(_KEEN, starts=10, work=2**34, least_rounds=20, crossings=60)
 BUDGETS: dict[EffortName, Budget] = {
     "fast": Budget(_HASTY, _HASTY, 2**12, 80, scouts=8, finish_work=2**31),
-    "balanced": Budget(_KEEN, Effort(steps=20, patience=4, work=2**28, least_rounds=2), 2**13, 48, 2**20, np.inf),
+    "balanced": Budget(
+        _KEEN, Effort(steps=20, patience=4, work=2**28, least_rounds=2), 2**13, 48, 2**20, np.inf
+    ),
     "thorough": Budget(_TIRELESS, _TIRELESS, 2**15, 128, scouts=2**20, finish_work=np.inf),
 }
 
@@ -60,10 +71,13 @@ def _could_improve(partition: Partition) -> bool:
 class Search:
     """Restarts, relocation, single-row moves and crossing, on rows in memory."""
 
-    def __init__(self, points: Points, k: int, lloyd: Lloyd, effort: Effort, init: InitName) -> None:
+    def __init__(
+        self, points: Points, k: int, lloyd: Lloyd, effort: Effort, init: InitName
+    ) -> None:
         self.points, self.k, self.effort, self.rng = points, k, effort, points.run.rng
         self.lloyd, self.seeding = replace(lloyd, max_iter=effort.steps), SEEDINGS[init]
-        self.rounds = max(effort.least_rounds, effort.work // (points.n * k * (points.d + 8)))
+        one_pass = points.n * k * (points.d + 8) + OVERHEAD
+        self.rounds = max(effort.least_rounds, effort.work // one_pass)
 
     def best(self, starts: int | None = None, first: Floats | None = None) -> Partition:
         """Unless `starts` insists, later starts are made only while they could pay."""
@@ -113,7 +127,9 @@ class Search:
     def cross(self, population: list[Partition]) -> Floats:
         """Pool two solutions' centres and merge them down to k (Fränti 2000)."""
         parents = self.rng.choice(len(population), 2, replace=False)
-        return self.merge(Partition(self.points, np.vstack([population[i].centers for i in parents])))
+        return self.merge(
+            Partition(self.points, np.vstack([population[i].centers for i in parents]))
+        )
 
     def merge(self, partition: Partition) -> Floats:
         centers = partition.means()
@@ -128,7 +144,9 @@ class Search:
             moved = 0
             for block in self.points.blocks:
                 self.points.run.check()
-                moved += move_rows(block.values, block.weights, block.labels, block.gaps, centers, masses)
+                moved += move_rows(
+                    block.values, block.weights, block.labels, block.gaps, centers, masses
+                )
             if not moved:
                 break
         return centers
@@ -147,7 +165,9 @@ def coreset(rough: Partition, size: int) -> Points:
     Half is drawn by distance to the rough centres, and half evenly from their clusters.
     """
     per_raw = size / 2 / (rough.cost or 1)
-    per_row = size / 2 / np.count_nonzero(rough.masses) / np.where(rough.masses > 0, rough.masses, 1)
+    per_row = (
+        size / 2 / np.count_nonzero(rough.masses) / np.where(rough.masses > 0, rough.masses, 1)
+    )
     seed = rough.points.run.rng.random()
     return rough.points.gather(_by_sensitivity, rough.state, per_raw, per_row, seed)
 

@@ -55,6 +55,7 @@ class Plan:
     n_neighbors: int | None = None
     trace: bool = False
     max_trace_rows: int = 2_000
+    thrift: int = 1  # divides the effort, for the many fits that choose k
 
     def chosen(self, **choices: Any) -> "Plan":
         return replace(self, **choices)
@@ -173,6 +174,8 @@ class Selection(NamedTuple):
     votes: dict[str, int]
     candidates: list[Candidate]
     sample_size: int | None  # rows behind the curves, when those were not all
+    silhouette_sample_size: int | None
+    stray_clusters: int  # that outliers will take in a fit, beyond k
     notices: list[Notice]
 
 

@@ -22,7 +22,9 @@ _ANY: tuple[MetricName, ...] = ("euclidean", "manhattan", "cosine", "haversine")
 
 def _passes(count: float, copies: float = 1) -> Callable[[int, int, int], Cost]:
     """The cost of measuring every row against every centre so many times."""
-    return lambda n, d, k: Cost(int(n * (64 + 8 * d * copies) + 200 * k * d), count * n * k * (d + 8))
+    return lambda n, d, k: Cost(
+        int(n * (64 + 8 * d * copies) + 200 * k * d), count * n * k * (d + 8)
+    )
 
 
 def _neighbors(n: int, d: int) -> float:
@@ -48,6 +50,7 @@ ALGORITHMS: dict[AlgorithmName, Algorithm] = {
         ("manhattan",),
         _passes(30, copies=3),
         instead="algorithm=kmeans",
+        sweep_rows=6_000,
     ),
     "kmedoids": Algorithm(
         "Groups around actual rows.",
@@ -56,6 +59,7 @@ ALGORITHMS: dict[AlgorithmName, Algorithm] = {
         _ANY,
         lambda n, d, k: Cost(n * (96 + 16 * d), (10 * min(n, 50_000) ** 2 + n * k) * (d + 8)),
         instead="algorithm=kmeans, or fewer features",
+        sweep_rows=2_000,
     ),
     "fuzzy_cmeans": Algorithm(
         "Every row belongs to every cluster by degree.",
@@ -64,6 +68,7 @@ ALGORITHMS: dict[AlgorithmName, Algorithm] = {
         ("euclidean",),
         _passes(300),
         instead="algorithm=kmeans",
+        sweep_rows=4_000,
         memberships=fuzzy_cmeans.memberships,
     ),
     "bisecting": Algorithm(
@@ -71,7 +76,9 @@ ALGORITHMS: dict[AlgorithmName, Algorithm] = {
         bisecting.fit,
         _SEARCH | {"tol"},
         ("euclidean",),
-        lambda n, d, k: Cost(n * (64 + 8 * d + 32 * k.bit_length()), 100 * n * k.bit_length() * (d + 8)),
+        lambda n, d, k: Cost(
+            n * (64 + 8 * d + 32 * k.bit_length()), 100 * n * k.bit_length() * (d + 8)
+        ),
         instead="a sample of the rows",
         label=bisecting.label,
     ),
@@ -89,7 +96,9 @@ ALGORITHMS: dict[AlgorithmName, Algorithm] = {
         spectral.fit,
         frozenset({"k", "effort", "n_neighbors"}),
         _ANY,
-        lambda n, d, k: Cost(n * (2400 + 32 * d + 48 * k), _neighbors(n, d) + 4e3 * k * (n + k * k)),
+        lambda n, d, k: Cost(
+            n * (2400 + 32 * d + 48 * k), _neighbors(n, d) + 4e3 * k * (n + k * k)
+        ),
         instead="algorithm=dbscan, or a sample of the rows and then predict",
         label=label_by_neighbor,
         eigenvalues=spectral.eigenvalues,

@@ -54,7 +54,9 @@ def fit(points: Points, k: int, plan: Plan) -> Found:
         arrays={"centers": centers, "first_children": first_children, "clusters": clusters},
         labels=labels,
         tree=[
-            Split(node.children, None if node.children else int(cluster), len(node.rows), node.inertia)
+            Split(
+                node.children, None if node.children else int(cluster), len(node.rows), node.inertia
+            )
             for node, cluster in zip(nodes, clusters, strict=True)
         ],
     )
@@ -87,7 +89,9 @@ def _try_split(points: Points, node: Node, plan: Plan) -> float:
     trial = Points(points.values.take(rows, axis=0), weights, points.metric, points.run)
     if count_distinct(trial, 2) < 2:
         return -1.0
-    node.lloyd = Lloyd(plan.max_iter or MAX_ITER, plan.tol * node.inertia / mass / points.d, momentum=0.7)
+    node.lloyd = Lloyd(
+        plan.max_iter or MAX_ITER, plan.tol * node.inertia / mass / points.d, momentum=0.7
+    )
     starts = (SEEDINGS[plan.init](trial, 2) for _ in range(plan.n_init or STARTS[plan.effort]))
     briefly = replace(node.lloyd, max_iter=4)
     best = min((briefly(trial, centers) for centers in starts), key=by_cost)
@@ -102,7 +106,9 @@ def label(clustering: Clustering, points: Points) -> Ints:
     while waiting:
         node, rows = waiting.pop()
         if first := clustering.arrays["first_children"][node]:
-            sides = points.take(rows).nearest(clustering.arrays["centers"][first : first + 2]).labels
+            sides = (
+                points.take(rows).nearest(clustering.arrays["centers"][first : first + 2]).labels
+            )
             waiting += [(first + side, rows[sides == side]) for side in (0, 1) if side in sides]
         else:
             labels[rows] = clustering.arrays["clusters"][node]

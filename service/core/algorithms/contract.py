@@ -39,5 +39,6 @@ class Algorithm:
     label: Callable[[Clustering, Points], Ints] | None = None  # None: by the nearest centre
     memberships: Callable[[Clustering, Points], Floats] | None = None
     eigenvalues: Callable[[Points, int, Plan], Floats] | None = None  # their gap chooses k
+    sweep_rows: int = 20_000  # choosing k takes a sample past this
     updates: bool = False  # its centres are means, which new rows can move
     streams: bool = False  # it reaches rows through `Blocks` alone

@@ -25,9 +25,13 @@ def fit(points: Points, _: int, plan: Plan) -> Found:
         labels[is_core] = components = core_tree.components(radius, run)
         if others.n:  # a border row joins its nearest core row
             nearest = core_tree.nearest(Tree(others), 1, run, radius).rows[:, 0]
-            labels[~is_core] = np.where(nearest == NO_ROW, -1, components.take(nearest, mode="clip"))
+            labels[~is_core] = np.where(
+                nearest == NO_ROW, -1, components.take(nearest, mode="clip")
+            )
     if (noise := np.average(labels < 0, weights=distinct.weights)) > 0.5:
-        message = f"{noise:.0%} of the rows are noise. Raise `eps` ({eps:g}) or lower `min_samples`."
+        message = (
+            f"{noise:.0%} of the rows are noise. Raise `eps` ({eps:g}) or lower `min_samples`."
+        )
         notices.append(Notice("mostly_noise", message))
     return Found(
         distinct.cluster_means(labels),

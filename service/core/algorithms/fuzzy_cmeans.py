@@ -45,7 +45,9 @@ def fit(points: Points, k: int, plan: Plan) -> Found:
         message = f"At fuzziness {fuzziness:g} some centres have merged. Lower `fuzziness`, or k."
         notices.append(Notice("centers_merged", message))
     if fuzziness != choices[0]:
-        message = f"Centres merged at fuzziness 2, so {fuzziness:g} was used. Set `fuzziness` to choose."
+        message = (
+            f"Centres merged at fuzziness 2, so {fuzziness:g} was used. Set `fuzziness` to choose."
+        )
         notices.append(Notice("fuzziness_lowered", message))
     squares = points.run.map(partial(_squared_shares, found.centers, fuzziness), solver.chunks)
     return replace(found, notices=notices, partition_coefficient=sum(squares) / points.moments.mass)
@@ -59,7 +61,10 @@ class Solver:
         size = max(CELLS // len(start), 256)
 
         def lay_out(first: int) -> Chunk:
-            values, weights = points.values[first : first + size], points.weights[first : first + size, None]
+            values, weights = (
+                points.values[first : first + size],
+                points.weights[first : first + size, None],
+            )
             return Chunk(tiled(values), np.hstack([(values - self.mean) * weights, weights]))
 
         self.chunks = self.run.map(lay_out, range(0, points.n, size))
@@ -70,10 +75,12 @@ class Solver:
         while n_iter < (self.plan.max_iter or MAX_ITER) and not converged:
             pulls = self.sums(centers, fuzziness).pulls
             masses = pulls[:, -1:]
-            means = np.where(masses > 0, self.mean + pulls[:, :-1] / np.maximum(masses, 1e-300), centers)
+            means = np.where(
+                masses > 0, self.mean + pulls[:, :-1] / np.maximum(masses, 1e-300), centers
+            )
             step, course, last = means - centers, means - last, means
             n_iter, converged = n_iter + 1, bool(np.vdot(step, step) <= self.least_shift)
-            hurry = 2 < n_iter and not (converged or self.plan.trace) and np.vdot(step, course) > 0
+            hurry = n_iter > 2 and not (converged or self.plan.trace) and np.vdot(step, course) > 0
             centers = means + 0.6 * course if hurry else means
             path += [centers] if self.plan.trace else []
             if stop_on_merge and _have_merged(last, self.start):

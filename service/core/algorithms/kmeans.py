@@ -16,7 +16,7 @@ from service.core.types import MAX_ITER, Floats, Plan
 def fit(
     points: Blocks, k: int, plan: Plan, recenter: Callable[[Partition], Floats] = Partition.means
 ) -> Found:
-    budget, most = BUDGETS[plan.effort], plan.max_iter or MAX_ITER
+    budget, most = BUDGETS[plan.effort].divided(plan.thrift), plan.max_iter or MAX_ITER
     lloyd = Lloyd(most, plan.tol * points.moments.variances.mean(), recenter)
     if plan.initial_centers is not None:
         partition = Partition(points, points.metric.embed(plan.initial_centers))

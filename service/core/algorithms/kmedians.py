@@ -26,5 +26,7 @@ def medians(partition: Partition) -> Floats:
             rows = order[starts[cluster] : starts[cluster + 1]]
             median_of_rows(points.values, points.weights, rows, centers[cluster])
 
-    points.run.map(recenter, np.array_split(changed, max(len(points.blocks), 1 + points.values.size // 2**16)))
+    points.run.map(
+        recenter, np.array_split(changed, max(len(points.blocks), 1 + points.values.size // 2**16))
+    )
     return centers

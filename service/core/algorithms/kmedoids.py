@@ -31,7 +31,9 @@ def fit(points: Points, k: int, plan: Plan) -> Found:
         distinct = Points(distinct.values[rows], weights, points.metric, points.run)
         message = f"The medoids are the best among a sample of {size:,} of the {points.n:,} rows."
         notices.append(Notice("sampled", message))
-    starts = plan.n_init or int(np.clip(RESTART_PAIRS[plan.effort] / distinct.n**2, 1, 10))
+    starts = plan.n_init or int(
+        np.clip(RESTART_PAIRS[plan.effort] / plan.thrift**2 / distinct.n**2, 1, 10)
+    )
     max_iter = plan.max_iter or MAX_ITER
     seeds = (_seeds(distinct, k, plan, attempt) for attempt in range(starts))
     best = min((Swaps(distinct, each).settle(max_iter) for each in seeds), key=Swaps.cost)
@@ -56,7 +58,12 @@ def _seeds(points: Points, k: int, plan: Plan, attempt: int) -> Ints:
         return random_rows(points, k)
     if attempt % 2:
         return spread_rows(points, k, points.metric.form)
-    centers = Points(kmeans.fit(points, k, Plan(effort="fast" if attempt else "balanced")).centers, None, points.metric, points.run)
+    centers = Points(
+        kmeans.fit(points, k, Plan(thrift=16 if attempt else plan.thrift)).centers,
+        None,
+        points.metric,
+        points.run,
+    )
     return centers.nearest(points.rows(slice(None))).labels
 
 
@@ -66,7 +73,10 @@ class Swaps:
     def __init__(self, points: Points, medoids: Ints) -> None:
         self.points, self.medoids, self.form = points, medoids, points.metric.form
         self.values, self.tiles = points.rows(slice(None)), tiled(points.values)
-        self.labels, self.first, self.second = np.zeros(points.n, np.int32), *np.zeros((2, points.n))
+        self.labels, self.first, self.second = (
+            np.zeros(points.n, np.int32),
+            *np.zeros((2, points.n)),
+        )
         self.sweeps, self.converged = 0, False
         self._measure(np.arange(points.n))
 
@@ -75,7 +85,9 @@ class Swaps:
 
     def settle(self, max_iter: int) -> "Swaps":
         """Go round the rows, swapping eagerly, until a whole round finds nothing."""
-        batches = np.array_split(self.points.run.rng.permutation(self.points.n), -(-self.points.n // BATCH))
+        batches = np.array_split(
+            self.points.run.rng.permutation(self.points.n), -(-self.points.n // BATCH)
+        )
         position = idle = 0
         while idle < len(batches) and position < max_iter * len(batches):
             width = min(2 + idle // 4 * 2, len(batches), 32)  # look further while swaps are rare
@@ -87,7 +99,10 @@ class Swaps:
             for i in hopeful[np.sort(np.unique(medoids[hopeful], return_index=True)[1])]:
                 swapped |= self._swap(int(medoids[i]), candidates[i])
             position, idle = position + width, 0 if swapped else idle + width
-        self.sweeps, self.converged = min(-(-position // len(batches)), max_iter), idle >= len(batches)
+        self.sweeps, self.converged = (
+            min(-(-position // len(batches)), max_iter),
+            idle >= len(batches),
+        )
         return self
 
     @cached_property

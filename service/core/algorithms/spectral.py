@@ -34,8 +34,12 @@ def fit(points: Points, k: int, plan: Plan) -> Found:
     if parts.max() + 1 >= k:
         labels = _join_parts(distinct, parts, k)
     else:
-        embedding = Points(unit(spectrum(graph, k, points.run).vectors[:, :k]), None, run=points.run)
-        labels = embedding.nearest(kmeans.fit(embedding, k, Plan(effort=plan.effort)).centers).labels
+        embedding = Points(
+            unit(spectrum(graph, k, points.run).vectors[:, :k]), None, run=points.run
+        )
+        labels = embedding.nearest(
+            kmeans.fit(embedding, k, Plan(effort=plan.effort)).centers
+        ).labels
     if parts.max() + 1 > k > 1:
         message = (
             f"The neighbour graph has {parts.max() + 1} separate parts, so small ones joined the "
@@ -85,10 +89,16 @@ def spectrum(graph: sparse.csr_array, wanted: int, run: Run) -> Spectrum:
     run.check()
     n, degrees = graph.shape[0], graph.sum(1)
     count = min(wanted + max(wanted // 2, 4), n)  # coarsening can change the order of the last few
-    groups = connected(np.arange(n), _partners(graph)) if n > max(DENSE_ROWS, 8 * count) else np.arange(n)
+    groups = (
+        connected(np.arange(n), _partners(graph))
+        if n > max(DENSE_ROWS, 8 * count)
+        else np.arange(n)
+    )
     if not 2 * count <= groups.max() + 1 < n:
         root = degrees**-0.5
-        values, vectors = linalg.eigh(graph.toarray() * root * root[:, None], subset_by_index=[n - count, n - 1])
+        values, vectors = linalg.eigh(
+            graph.toarray() * root * root[:, None], subset_by_index=[n - count, n - 1]
+        )
         return Spectrum(1 - values[::-1], vectors[:, ::-1] * root[:, None])
     gather = sparse.csr_array((np.ones(n), groups, np.arange(n + 1)))
     vectors = spectrum(gather.T.tocsr() @ graph @ gather, wanted, run).vectors[groups]
@@ -96,7 +106,9 @@ def spectrum(graph: sparse.csr_array, wanted: int, run: Run) -> Spectrum:
     for _ in range(SMOOTHING):
         run.check()
         vectors = walk @ vectors
-    values, rotation = linalg.eigh(vectors.T @ (graph @ vectors), vectors.T @ (vectors * degrees[:, None]))
+    values, rotation = linalg.eigh(
+        vectors.T @ (graph @ vectors), vectors.T @ (vectors * degrees[:, None])
+    )
     return Spectrum(1 - values[::-1], vectors @ rotation[:, ::-1])
 
 
@@ -104,7 +116,9 @@ def _partners(graph: sparse.csr_array) -> Ints:
     """Each node's strongest link. A node that keeps nearly all its weight inside stays alone."""
     sources = np.repeat(np.arange(graph.shape[0]), np.diff(graph.indptr))
     strengths = np.where(graph.indices == sources, 1e-3, 1) * graph.data
-    strongest = np.flatnonzero(strengths == np.maximum.reduceat(strengths, graph.indptr[:-1])[sources])
+    strongest = np.flatnonzero(
+        strengths == np.maximum.reduceat(strengths, graph.indptr[:-1])[sources]
+    )
     partners = np.empty(graph.shape[0], np.intp)
     partners[sources[strongest]] = graph.indices[strongest]
     return partners

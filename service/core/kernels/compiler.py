@@ -13,6 +13,7 @@ from typing import Annotated, Any, TypeVar, cast, get_args
 
 import numba
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
@@ -62,7 +63,9 @@ def allocating(function: Function) -> Function:
     return cast(Function, register_jitable(error_model="numpy")(function))
 
 
+@global_compiler_lock  # type: ignore[untyped-decorator]
 def compile_all() -> None:
+    """Compile, or load from the cache, every kernel declared so far."""
     while _kernels:
         dispatcher = _kernels.pop(0)
         hints = [each.annotation for each in inspect.signature(dispatcher).parameters.values()]

@@ -149,7 +149,12 @@ def store_transposed(_: Any, tile: Any, offset: Any, rows: Any) -> Any:
         square = [builder.fptrunc(row, narrow) for row in cgutils.unpack_tuple(builder, values[2])]
         for _ in range(3):  # three perfect shuffles make a transpose
             square = [
-                _shuffle(builder, square[i], square[i + 4], [half + j for j in (0, 8, 1, 9, 2, 10, 3, 11)])
+                _shuffle(
+                    builder,
+                    square[i],
+                    square[i + 4],
+                    [half + j for j in (0, 8, 1, 9, 2, 10, 3, 11)],
+                )
                 for i in range(4)
                 for half in (0, 4)
             ]

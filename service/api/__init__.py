@@ -1,0 +1,1 @@
+"""FastAPI at the edge. Only this package knows HTTP."""

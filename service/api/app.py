@@ -1,0 +1,61 @@
+"""The application, put together."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cache
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.routing import Route
+
+from service.api import health, jobs, models, problems, spec
+from service.api.gateway import Gateway
+from service.api.rows import ROUTES
+from service.api.state import Service
+from service.settings import Settings
+
+DESCRIPTION = """Send rows; get clusters, a stored model and predictions.
+
+Every route that takes rows also takes a multipart form with the part `file`, or a raw CSV, TSV,
+NDJSON, Parquet, Arrow, xlsx or npy body under its own media type, with options in the query.
+"""
+
+
+def create_app() -> FastAPI:
+    settings = Settings()
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        app.state.service = service = Service(settings)
+        service.start()
+        yield
+        await run_in_threadpool(service.stop)
+
+    app: FastAPI = FastAPIOffline(
+        title="Partita",
+        version=version("partita"),
+        description=DESCRIPTION,
+        lifespan=lifespan,
+        redoc_url=None,
+        static_url="/static",
+        swagger_ui_parameters={"validatorUrl": None},
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=dict.fromkeys([HTTPException, RequestValidationError], problems.handle),
+    )
+    # Plain routes, first in line: FastAPI's own parsing would cost more than a small predict.
+    app.router.routes[:0] = [
+        Route(route.path + twin, route.handle, methods=["POST"], name=route.name)
+        for route in ROUTES
+        for twin in ("", "/file")
+    ]
+    for router in (models.router, jobs.router, health.router):
+        app.include_router(router)
+    app.add_route("/", lambda _: RedirectResponse("/docs"), name="home", include_in_schema=False)
+    app.add_middleware(Gateway, settings=settings)
+    app.openapi = cache(lambda: spec.document(app))  # type: ignore[method-assign]
+    return app

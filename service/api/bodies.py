@@ -1,0 +1,185 @@
+"""Receiving a request's body, raw or multipart, within the limits."""
+
+import asyncio
+import io
+from collections.abc import AsyncIterator
+from functools import lru_cache
+from typing import Any
+from urllib.parse import parse_qsl
+
+import numpy as np
+from fastapi import Request
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from service.errors import Cancelled, Invalid, Malformed, TooLarge, Unsupported
+from service.operations.context import Context
+from service.operations.upload import JSON_TEXT, Upload, Wanted
+from service.schemas.options import FormatName
+from service.tables.formats import MEDIA_TYPES, Body, check_length, format_of_file
+
+SMALL_BYTES = 2**19
+MOST_FIELDS, MOST_FIELD_BYTES = 20_000, 2**24
+STALL_SECONDS = 60
+_WANTED: dict[str, Wanted] = {
+    "application/json": "json",
+    "*/*": "json",
+    "text/csv": "csv",
+    "text/html": "html",
+}
+
+
+@lru_cache(256)
+def _media_type(header: bytes) -> tuple[str, dict[bytes, bytes]]:
+    name, parameters = parse_options_header(header)
+    return name.decode("latin-1").lower(), parameters
+
+
+@lru_cache(256)
+def negotiate(accept: bytes, other: Wanted) -> Wanted:
+    """JSON, unless the caller prefers the other form that this route has."""
+    ranked = []
+    for name, parameters in map(_media_type, accept.split(b",")):
+        if _WANTED.get(name) in ("json", other):
+            quality = parameters.get(b"q", b"1")
+            ranked.append(
+                (
+                    float(quality) if quality.replace(b".", b"", 1).isdigit() else 0,
+                    name != "*/*",
+                    _WANTED[name],
+                )
+            )
+    return max(ranked, key=lambda each: each[:2])[2] if ranked else "json"
+
+
+class Sink:
+    """Rows are clustered where they land, so a large npy body gets NumPy's huge pages."""
+
+    def __init__(self, format: FormatName | None, most: int) -> None:
+        self.size, self.stream = 0, io.BytesIO()
+        self.array = (
+            np.empty(most, np.uint8).data if format == "npy" and most > SMALL_BYTES else None
+        )
+
+    def write(self, chunk: Body) -> None:
+        if self.array is None:
+            self.stream.write(chunk)
+        else:
+            self.array[self.size : self.size + len(chunk)] = chunk
+        self.size += len(chunk)
+
+    def body(self) -> Body:
+        return self.stream.getvalue() if self.array is None else self.array[: self.size]
+
+
+async def _chunks(
+    request: Request, format: FormatName | None, length: int, context: Context
+) -> AsyncIterator[bytes]:
+    received, more = 0, True
+    while more:
+        try:
+            async with asyncio.timeout(STALL_SECONDS):
+                message = await request.receive()
+        except TimeoutError:
+            raise Malformed(f"The body stopped arriving for {STALL_SECONDS} seconds.") from None
+        if message["type"] != "http.request":
+            raise Cancelled("The client left.")
+        received, more = received + len(message["body"]), message["more_body"]
+        if received > length:  # it was not declared
+            check_length(received, format, context.settings)
+            context.claim.grow(len(message["body"]))
+        yield message["body"]
+
+
+async def receive_upload(request: Request, context: Context, other: Wanted) -> Upload:
+    headers, query = request.scope["header"], request.scope["query_string"]
+    media_type, parameters = _media_type(headers.get(b"content-type", b""))
+    fields = parse_qsl(query.decode(errors="replace"), keep_blank_values=True) if query else []
+    if headers.get(b"content-encoding", b"gzip").lower() not in (b"gzip", b"x-gzip", b"identity"):
+        raise Unsupported("The only Content-Encoding that is read is gzip.")
+    format, length = MEDIA_TYPES.get(media_type), int(headers.get(b"content-length", 0))
+    format = next((value for name, value in fields if name == "format"), format)  # type: ignore[arg-type]
+    check_length(length, format, context.settings)
+    context.claim.grow(length * (1 if format == "npy" else 2))
+    chunks = _chunks(request, format, length, context)
+    if media_type == "multipart/form-data":
+        form = Form(parameters.get(b"boundary", b""), length)
+        await form.read(chunks)
+        sink, format, parameters, fields = (
+            form.sink,
+            form.format,
+            form.parameters,
+            fields + form.fields,
+        )
+    else:
+        sink = Sink(format, length)
+        async for chunk in chunks:
+            sink.write(chunk)
+        format = MEDIA_TYPES.get(media_type)
+    if (
+        (charset := parameters.get(b"charset"))
+        and format != "json"
+        and "charset" not in dict(fields)
+    ):
+        fields.append(("charset", charset.decode("latin-1")))
+    return Upload(sink.body(), format, fields, negotiate(headers.get(b"accept", b""), other))
+
+
+class Form:
+    """The part `file` holds the rows, and every other is an option."""
+
+    def __init__(self, boundary: bytes, length: int) -> None:
+        self.boundary, self.length, self.has_file, self.ended = boundary, length, False, False
+        self.sink = self.part = Sink(None, 0)
+        self.format: FormatName | None = None
+        self.parameters: dict[bytes, bytes] = {}
+        self.fields: list[tuple[str, str]] = []
+        self.headers, self.name, self.field_bytes = [[b"", b""]], "", 0
+
+    async def read(self, chunks: AsyncIterator[bytes]) -> None:
+        callbacks: Any = {
+            "on_header_field": lambda data, start, end: self._header(0, data[start:end]),
+            "on_header_value": lambda data, start, end: self._header(1, data[start:end]),
+            "on_header_end": lambda: self.headers.append([b"", b""]),
+            "on_headers_finished": self._begin,
+            "on_part_data": self._data,
+            "on_part_end": self._end,
+            "on_end": lambda: setattr(self, "ended", True),
+        }
+        try:
+            parser = MultipartParser(self.boundary, callbacks)
+            async for chunk in chunks:
+                parser.write(chunk)
+        except FormParserError:
+            self.ended = False
+        if not self.ended:
+            raise Malformed("The multipart body is cut short, or does not match its boundary.")
+
+    def _header(self, half: int, text: bytes) -> None:
+        self.headers[-1][half] += text
+
+    def _begin(self) -> None:
+        headers, self.headers = {name.lower(): value for name, value in self.headers}, [[b"", b""]]
+        about = parse_options_header(headers.get(b"content-disposition"))[1]
+        self.name, self.part = about.get(b"name", b"").decode(errors="replace"), Sink(None, 0)
+        if self.name == "file" and not self.has_file:
+            media_type, self.parameters = _media_type(headers.get(b"content-type", b""))
+            self.format = format_of_file(
+                about.get(b"filename", b"").decode(errors="replace")
+            ) or MEDIA_TYPES.get(media_type)
+            self.sink = self.part = Sink(self.format, self.length)
+            self.has_file = True
+        elif self.name == "file" or (b"filename" in about and self.name not in JSON_TEXT):
+            raise Invalid("Send one file, in the part named `file`: `curl -F file=@rows.csv`.")
+
+    def _data(self, data: bytes, start: int, end: int) -> None:
+        self.part.write(memoryview(data)[start:end])
+        self.field_bytes += 0 if self.part is self.sink else end - start
+        if self.field_bytes > MOST_FIELD_BYTES or len(self.fields) > MOST_FIELDS:
+            raise TooLarge(
+                "The form's options are too many or too long. Send weights as a `weight_column`."
+            )
+
+    def _end(self) -> None:
+        if self.part is not self.sink:
+            self.fields.append((self.name, bytes(self.part.body()).decode(errors="replace")))

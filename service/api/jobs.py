@@ -1,0 +1,33 @@
+"""Following and cancelling jobs."""
+
+from fastapi import APIRouter, Response
+
+from service.api.rows import respond
+from service.api.state import Shared
+from service.operations.documents import to_json
+from service.operations.jobs import job_document
+from service.registry.replies import Reply
+from service.schemas import answers
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+Result = answers.FittedModel | answers.Selection | answers.Prediction | answers.LabelledFiles
+
+
+@router.get("/{id}", response_model=answers.Job)
+def get_job(service: Shared, id: str) -> Response:
+    return respond(Reply(to_json(job_document(service.jobs.queue.get(id)._mapping))))
+
+
+@router.get("/{id}/result", response_model=Result)
+def get_job_result(service: Shared, id: str) -> Response:
+    """What the same request would have answered directly, in the form that it accepted.
+
+    A job that has not succeeded gives a 409.
+    """
+    return respond(service.jobs.result(id))
+
+
+@router.post("/{id}/cancel", response_model=answers.Job)
+def cancel_job(service: Shared, id: str) -> Response:
+    """A job that has finished stays as it is."""
+    return respond(Reply(to_json(job_document(service.jobs.queue.cancel(id)._mapping))))

@@ -1,0 +1,1 @@
+"""Clustering itself: NumPy in, NumPy out."""

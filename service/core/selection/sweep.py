@@ -1,0 +1,110 @@
+"""Fits at many k, and the curves that they trace."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from service.core.algorithms import ALGORITHMS, kmeans
+from service.core.kernels.digest import digest
+from service.core.lloyd import Partition
+from service.core.points import Points
+from service.core.run import Run
+from service.core.scores import Clusters, judge
+from service.core.types import Candidate, Floats, Plan
+
+SCORED_ROWS = 4_000  # behind each silhouette
+REFERENCE_ROWS = 4_000
+
+
+class Trial(NamedTuple):
+    candidate: Candidate
+    cost: float  # summed raw distances
+    gap_error: float
+    rows: int
+
+
+class Sweep:
+    def __init__(self, points: Points, plan: Plan, with_gap: bool) -> None:
+        self.points, self.run = points, points.run
+        self.plan, self.with_gap = plan.chosen(thrift=16, trace=False), with_gap
+        self.trials: dict[int, Trial] = {}
+
+    def add(self, ks: set[int]) -> bool:
+        """Fit those not yet tried, and say whether there were any."""
+        new = sorted(ks - self.trials.keys(), reverse=True)
+        references = self._references if self.with_gap else []
+        tried = self.run.map(lambda k: self._try(k, references), new)
+        self.trials = dict(sorted((self.trials | dict(zip(new, tried, strict=True))).items()))
+        self.run.progress(0.8 * len(self.trials) / (len(self.trials) + 8))
+        return bool(new)
+
+    def _own(self, points: Points, k: int) -> Points:
+        """Each k draws its own random numbers, so its fit does not depend on the range."""
+        run = Run((self.run.seed + k) % 2**63, self.run.cancelled)
+        return Points(points.values, points.given_weights, points.metric, run)
+
+    def _try(self, k: int, references: list[Points]) -> Trial:
+        points = self._own(self.points, k)
+        found = ALGORITHMS[self.plan.algorithm].fit(points, k, self.plan)
+        if found.labels is None:
+            labels, raw = found.partition.rows if found.partition else points.nearest(found.centers)
+        else:
+            labels, raw = found.labels, points.raw_to_own(found.labels, found.centers)
+        sums, _ = digest(labels, points.metric.from_raw(raw), points.weights, k)
+        clusters = Clusters.of(points, labels, sums[:, 0].astype(int), sums[:, 1], found.centers)
+        scores, cost = (
+            judge(points, labels, clusters, SCORED_ROWS).scores,
+            float(raw @ points.weights),
+        )
+        gap, error = None, 0.0
+        if references and cost > 0 and k < references[0].n:
+            logs = np.log([self._plain(each, k).cost / each.n or 1e-300 for each in references])
+            gap = float(logs.mean() - np.log(cost / sums[:, 1].sum()))
+            error = float(logs.std() * np.sqrt(1 + 1 / len(logs)) + k / references[0].n)
+        candidate = Candidate(k, float(sums[:, 3].sum()), *scores[:3], gap, _bic(clusters))
+        return Trial(candidate, cost, error, points.n)
+
+    def _plain(self, points: Points, k: int) -> Partition:
+        partition = kmeans.fit(
+            self._own(points, k), k, Plan(effort="fast", thrift=64, max_iter=10)
+        ).partition
+        assert partition
+        return partition
+
+    @cached_property
+    def _references(self) -> list[Points]:
+        """Uniform rows in the tighter of two boxes round the data (Tibshirani, Walther and Hastie 2001)."""
+        points, mean = self.points, self.points.moments.means
+        sample = points.thin(REFERENCE_ROWS).values - mean
+        axes = np.linalg.svd(sample[:: max(len(sample) // 500, 1)], full_matrices=False).Vh
+        turned = sample @ axes.T
+        if len(axes) == points.d and _log_volume(sample) < _log_volume(turned):
+            axes, turned = np.eye(points.d), sample
+
+        def uniform() -> Floats:
+            box = self.run.rng.uniform(turned.min(0), turned.max(0), turned.shape)
+            return points.metric.project(box @ axes + mean)
+
+        count = int(np.clip(REFERENCE_ROWS // len(sample), 2, 5))
+        return [Points(uniform(), None, points.metric, self.run) for _ in range(count)]
+
+
+def _log_volume(values: Floats) -> float:
+    sides = np.ptp(values, axis=0)
+    return float(np.log(sides + sides.max() * 1e-9 + 1e-300).sum())
+
+
+def _bic(clusters: Clusters) -> float | None:
+    """Of a mixture of round Gaussians, each with its own variance. Lower is better.
+
+    Two rows' worth of the pooled variance keeps a tiny cluster's likelihood finite.
+    """
+    used, d = clusters.masses > 0, clusters.means.shape[1]
+    counts = clusters.masses[used] / clusters.masses.sum() * clusters.sizes.sum()
+    n, pooled = counts.sum(), clusters.within / clusters.masses.sum()
+    if pooled == 0:
+        return None
+    variances = (counts * clusters.variances[used].sum(1) + 2 * pooled) / (counts + 2) / d
+    likelihood = counts @ (np.log(counts / n) - d / 2 * (np.log(2 * np.pi * variances) + 1))
+    return float(len(counts) * (d + 2) * np.log(n) - 2 * likelihood)

@@ -1,0 +1,44 @@
+"""Structured logs: a JSON object a line on standard error, never with a caller's data."""
+
+import logging
+import sys
+import time
+import traceback
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+
+def log(event: str, **facts: Any) -> None:
+    with suppress(OSError):  # a full disk must not fail the request
+        line = orjson.dumps({"time": round(time.time(), 3), "event": event, **facts})
+        sys.stderr.buffer.write(line + b"\n")
+        sys.stderr.buffer.flush()
+
+
+def log_failure(error: BaseException, **facts: Any) -> None:
+    """An exception's message may quote rows, so only its type and its frames are logged."""
+    frames = [
+        f"{frame.filename}:{frame.lineno} {frame.name}"
+        for frame in traceback.extract_tb(error.__traceback__)
+    ]
+    log("failure", error=type(error).__name__, frames=frames, **facts)
+
+
+class Forward(logging.Handler):
+    """Brings the libraries' warnings into the same form."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and record.exc_info[1]:
+            log_failure(record.exc_info[1], logger=record.name)
+        else:
+            log("warning", logger=record.name, message=record.getMessage())
+
+
+LOGGING: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "handlers": {"forward": {"()": Forward}},
+    "root": {"level": "WARNING", "handlers": ["forward"]},
+}

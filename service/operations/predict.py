@@ -1,0 +1,115 @@
+"""Applying a stored model to new rows."""
+
+from typing import Any
+
+import numpy as np
+
+from service.core import pipeline
+from service.core.describe import describe
+from service.core.scores import agreement
+from service.core.types import Assignment, Dataset, Floats, Mask
+from service.errors import Invalid, TooLarge
+from service.operations.context import Context
+from service.operations.documents import csv_reply, to_json, warnings_of
+from service.operations.upload import Request
+from service.registry.model import Model
+from service.registry.replies import Reply
+from service.schemas.options import EvaluateOptions, PredictOptions
+from service.tables.encoding import as_levels
+from service.tables.recipe import Prepared, read_weights
+
+_TABLES = {"memberships": pipeline.memberships, "all_distances": pipeline.all_distances}
+
+
+def predict(request: Request[PredictOptions], context: Context, model: Model) -> Reply:
+    table, include, run = request.table, request.options.include or (), context.run()
+    context.claim.grow(table.n * (16 * len(model.recipe.features) + 64))
+    dataset, notices = model.recipe.transform(table, na_values=request.options.na_values)
+    assignment = pipeline.assign(model.clustering, dataset, run)
+    labels, warnings = model.public(assignment.labels), warnings_of(notices)
+    if request.wanted == "csv":
+        if include:
+            raise Invalid("A CSV answer adds only the cluster. For `include`, accept JSON.")
+        return csv_reply(table, labels, warnings)
+    answer: dict[str, Any] = {
+        "model_id": model.id,
+        "version": model.version,
+        "labels": labels,
+        "distances": assignment.distances,
+        "warnings": warnings,
+    }
+    if "outliers" in include:
+        answer["outliers"] = outliers(model, dataset, assignment)
+    for name in (name for name in _TABLES if name in include):
+        if (cells := table.n * len(model.labels)) > context.settings.max_cells:
+            raise TooLarge(
+                f"`{name}` would hold {cells:,} cells, past PARTITA_MAX_CELLS. Send fewer rows at "
+                "a time."
+            )
+        context.claim.grow(48 * cells)
+        answer["cluster_labels"] = model.labels[model.order]
+        answer[name] = _TABLES[name](model.clustering, dataset, run).take(model.order, axis=1)
+    return Reply(to_json(answer))
+
+
+def outliers(model: Model, dataset: Dataset, assignment: Assignment) -> Mask:
+    """Rows beyond their cluster's reach, and noise. An empty row is nothing to flag."""
+    reaches = np.append(model.portraits.reaches * (1 + 1e-9), np.nan)
+    flags = ~(assignment.distances <= reaches[assignment.labels])
+    return np.asarray(flags if dataset.blank is None else flags & ~dataset.blank)
+
+
+def weighted_rows(request: Request[Any], model: Model, context: Context) -> Prepared:
+    options, table = request.options, request.table
+    context.claim.grow(table.n * (32 * len(model.recipe.features) + 96))
+    aside = options.given("weight_column", "label_column").values()
+    dataset, notices = model.recipe.transform(table, aside, options.na_values)
+    return Prepared(dataset._replace(weights=read_weights(table, options)), notices)
+
+
+def evaluate(request: Request[EvaluateOptions], context: Context, model: Model) -> Reply:
+    table, column, run = request.table, request.options.label_column, context.run()
+    dataset, notices = weighted_rows(request, model, context)
+    assignment, agreed = pipeline.assign(model.clustering, dataset, run), None
+    if column:
+        truth = as_levels(table, table.require(column, "label_column"), []).str.to_lowercase()
+        if not truth.count():
+            raise Invalid("The `label_column` is empty.")
+        known = truth.is_not_null().to_numpy()
+        agreed = agreement(
+            assignment.labels[known], truth.drop_nulls().rank("dense").to_numpy()
+        )._asdict()
+    description = describe(model.clustering, dataset, assignment, run)
+    answer = {
+        "model_id": model.id,
+        "version": model.version,
+        "n_rows": table.n,
+        "scores": description.scores._asdict(),
+        "agreement": agreed,
+        "drift": _drift(model, description.profiles.weights, description.profiles.spreads)
+        | {"outlier_share": outliers(model, dataset, assignment).mean()},
+        "warnings": warnings_of(notices),
+    }
+    return Reply(to_json(answer))
+
+
+@np.errstate(all="ignore")  # a ratio to nothing is sent as null
+def _drift(model: Model, masses: Floats, spreads: Floats) -> dict[str, Any]:
+    fitted, now = (each / (each.sum() or 1) for each in (model.clustering.masses, masses))
+    before = model.portraits.spreads
+    ratios = np.where(masses > 0, spreads / before, np.nan)
+    return {
+        "share_shift": np.abs(now - fitted).sum() / 2,
+        "distance_ratio": np.sqrt((now @ spreads**2) / (fitted @ before**2))
+        if masses.any()
+        else None,
+        "clusters": [
+            {
+                "label": model.labels[c],
+                "fitted_share": fitted[c],
+                "share": now[c],
+                "distance_ratio": ratios[c],
+            }
+            for c in model.order
+        ],
+    }

@@ -1,0 +1,1 @@
+"""Stored models, and the catalog of names, versions, aliases, jobs and retries."""

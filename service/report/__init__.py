@@ -1,0 +1,1 @@
+"""The HTML report: one page, with its chart library inside."""

@@ -1,0 +1,1 @@
+"""Options and answers, written once for routes, jobs and the spec."""

@@ -1,0 +1,166 @@
+"""CSV and TSV. Polars reads a regular file; the standard library reads, or faults, any other."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from service.errors import Fault, Invalid, Malformed
+from service.schemas.options import ReadOptions
+from service.settings import Limits
+from service.tables.layout import HEAD_ROWS, Layout, Row, find_layout, table_from
+from service.tables.numbers import looks_numeric
+from service.tables.table import Table, check_size, quoted
+
+DELIMITERS = ",;\t|"
+BATCH_CELLS = 200_000
+_PLAIN = re.compile(r"([-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?", re.ASCII)
+_ZLIB_MAGIC = (b"x\x01", b"x^", b"x\xda")  # Polars would inflate text that starts so
+
+
+def read_delimited(body: bytes, options: ReadOptions, limits: Limits, verbatim: bool) -> Table:
+    """With `verbatim`, every column stays text."""
+    delimiter = _delimiter(body, options)
+    head = _head(_rows(body, delimiter))
+    layout = find_layout(head, options)
+    feeds, returns = _count(body, "\n"), _count(body, "\r") if b"\r" in body else 0
+    check_size(max(feeds, returns) - layout.start, layout.width, limits)
+    decimal = options.decimal
+    # Where semicolons separate, points are as likely to group thousands as to mark decimals.
+    doubtful = delimiter == ";" and not decimal
+    sample = [] if verbatim or decimal == "," else head[layout.start :]
+    regular = returns in (0, feeds) and delimiter != " " and not body.startswith(_ZLIB_MAGIC)
+    columns = _read_regular(body, delimiter, layout, sample, doubtful) if regular else None
+    table = table_from(columns, None, layout) if columns else _read_any(body, delimiter, layout)
+    table.point_is_doubtful = doubtful
+    return table
+
+
+def _lines(body: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(body), "utf-8-sig", newline="")
+
+
+def _rows(body: bytes, delimiter: str) -> Iterator[Row]:
+    reader = csv.reader(_lines(body), delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for row in reader:
+            yield [cell.strip() for cell in row]
+    except csv.Error as error:
+        raise Malformed(
+            f"At or above line {reader.line_num}, a cell's quotes are wrong: {error}."
+        ) from None
+
+
+def _head(rows: Iterator[Row]) -> list[Row]:
+    head: list[Row] = []
+    for row in islice(rows, 100 * HEAD_ROWS):
+        head.append(row)
+        if any(row) and len(head) >= max(min(HEAD_ROWS, 20_000 // len(row)), 12):
+            break
+    return head
+
+
+def _delimiter(body: bytes, options: ReadOptions) -> str:
+    if options.delimiter or options.format == "tsv":
+        return options.delimiter if options.delimiter and len(options.delimiter) == 1 else "\t"
+    lines = [line[:2000].strip("\r\n") for line in islice(_lines(body), 40) if line.strip()]
+    if lines and (declared := re.fullmatch(r'"?sep=([\t!#-~])"?', lines[0])):
+        return declared[1]
+    lines = lines[max(len(lines) // 3, len(lines) - 12) :]  # titles and headers can mislead
+    candidates = [each for each in DELIMITERS if any(each in line for line in lines)]
+    if len(candidates) > 1:
+        from clevercsv import Detector
+
+        dialect = Detector().detect("\n".join(lines) + "\n", delimiters=candidates)
+        return str((dialect and dialect.delimiter) or candidates[0])
+    words = lines[-1].split() if lines else []
+    spaced = len(words) > 1 and all(map(looks_numeric, words))
+    return candidates[0] if candidates else " " if spaced else ","
+
+
+def _count(body: bytes, character: str) -> int:
+    data = np.frombuffer(body, np.uint8)
+    return sum(
+        int(np.count_nonzero(data[i : i + 2**18] == ord(character)))
+        for i in range(0, len(data), 2**18)
+    )
+
+
+def _read_regular(
+    body: bytes, delimiter: str, layout: Layout, sample: list[Row], doubtful: bool
+) -> list[pl.Series] | None:
+    """None unless each row below the header has one cell for each column."""
+    above = "".join(islice(_lines(body), layout.start))
+    if any(line.count('"') % 2 for line in above.splitlines()):  # a cell of several lines
+        return None
+    typed = {
+        str(j): pl.Float64 if _is_plain(sample, j, doubtful) else pl.String
+        for j in range(layout.width)
+    }
+    for schema in (typed, dict.fromkeys(typed, pl.String)):
+        with suppress(pl.exceptions.PolarsError):
+            columns = pl.read_csv(
+                body, has_header=False, separator=delimiter, skip_lines=layout.start, schema=schema
+            ).get_columns()
+            break
+    else:
+        return None
+    texts = [column for column in columns if column.dtype == pl.String]
+    if columns[-1].has_nulls():  # Polars pads a short row, so the separators are counted
+        inside = sum(text.str.count_matches(delimiter, literal=True).sum() for text in texts)
+        ending = body[-999:].removeprefix(body[-999:].rstrip(b"\r\n"))
+        rows = len(columns[0]) - max(ending.count(b"\n") - 1, 0)
+        if _count(body, delimiter) - above.count(delimiter) - inside != rows * (layout.width - 1):
+            return None
+    if any(text.str.contains(r'^\s+"|\r').any() for text in texts):
+        return None
+    return [_trimmed(column) if column.dtype == pl.String else column for column in columns]
+
+
+def _is_plain(sample: list[Row], column: int, doubtful: bool) -> bool:
+    cells = [row[column] for row in sample if column < len(row) and row[column]]
+    grouped = doubtful and all(re.fullmatch(r"-?[1-9]\d{0,2}(\.\d{3})?|0", cell) for cell in cells)
+    return bool(cells) and all(map(_PLAIN.fullmatch, cells)) and not grouped
+
+
+def _trimmed(text: pl.Series) -> pl.Series:
+    return text.str.strip_chars().replace("", None)
+
+
+def _read_any(body: bytes, delimiter: str, layout: Layout) -> Table:
+    names = layout.header or [f"x{j}" for j in range(layout.width)]
+    needed = max(j for j, name in enumerate(names) if name) + 1
+    rows = (
+        (n, row) for n, row in enumerate(_rows(body, delimiter), 1) if n > layout.start and any(row)
+    )
+    numbers: list[int] = []
+    columns = [pl.Series(dtype=pl.String) for _ in names]
+    while batch := list(islice(rows, BATCH_CELLS // layout.width + 1)):
+        for number, row in batch:
+            if len(row) < needed or any(row[layout.width :]):
+                raise _ragged(number, row, names[:needed])
+            numbers.append(number)
+        for j, column in enumerate(columns):
+            column.append(
+                pl.Series(
+                    [row[j] or None if j < len(row) else None for _, row in batch], dtype=pl.String
+                )
+            )
+    return table_from(columns, pl.Series(numbers, dtype=pl.Int64), layout)
+
+
+def _ragged(number: int, row: Row, names: Row) -> Invalid:
+    short = len(row) < len(names)
+    place = f"row {number}, column {quoted(names[len(row)]) if short else len(names) + 1}"
+    message = f"the row has {len(row)} cells, but the table has {len(names)} columns"
+    advice = (
+        "Add the missing cells, or remove the row."
+        if short
+        else "Quote cells that hold the separator, or set `delimiter`."
+    )
+    return Invalid(f"At {place}: {message}. {advice}", [Fault(place, message)])

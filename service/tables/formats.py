@@ -1,0 +1,120 @@
+"""One way in for every format."""
+
+import gzip
+import io
+import zlib
+from pathlib import PurePosixPath
+
+from service.errors import Invalid, Malformed, TooLarge
+from service.schemas.options import FormatName, ReadOptions
+from service.settings import Limits
+from service.tables.binary import read_arrow, read_npy, read_parquet
+from service.tables.delimited import read_delimited
+from service.tables.json_rows import read_ndjson
+from service.tables.table import Table
+from service.tables.totals import without_totals
+from service.tables.workbook import read_workbook
+
+Body = bytes | memoryview
+
+MEDIA_TYPES: dict[str, FormatName] = {
+    "application/json": "json",
+    "text/csv": "csv",
+    "application/csv": "csv",
+    "text/tab-separated-values": "tsv",
+    "application/x-ndjson": "ndjson",
+    "application/jsonl": "ndjson",
+    "application/x-npy": "npy",
+    "application/vnd.apache.parquet": "parquet",
+    "application/x-parquet": "parquet",
+    "application/vnd.apache.arrow.stream": "arrow",
+    "application/vnd.apache.arrow.file": "arrow",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
+}
+_SUFFIXES: dict[str, FormatName] = {f".{name}": name for name in MEDIA_TYPES.values()} | {
+    ".txt": "csv",
+    ".tab": "tsv",
+    ".jsonl": "ndjson",
+    ".pq": "parquet",
+    ".arrows": "arrow",
+    ".feather": "arrow",
+    ".ipc": "arrow",
+    ".xlsm": "xlsx",
+}
+
+
+def format_of_file(name: str) -> FormatName | None:
+    return _SUFFIXES.get(PurePosixPath(name.strip().lower().removesuffix(".gz")).suffix)
+
+
+def check_length(length: int, format: FormatName | None, limits: Limits) -> None:
+    if format == "json" and length > limits.max_json_bytes:
+        raise TooLarge(
+            f"The JSON body is past the limit of {limits.max_json_bytes:,} bytes "
+            "(PARTITA_MAX_JSON_BYTES). Send the rows as npy or Parquet."
+        )
+    if length > limits.max_body_bytes:
+        raise TooLarge(
+            f"The body is past the limit of {limits.max_body_bytes:,} bytes "
+            "(PARTITA_MAX_BODY_BYTES). Fit on a sample, and predict in batches."
+        )
+
+
+def is_gzip(body: Body) -> bool:
+    return body[:2] == b"\x1f\x8b"
+
+
+def inflated_length(body: Body, format: FormatName | None, limits: Limits) -> int:
+    """Counted without keeping anything, so a bomb costs no memory."""
+    length = 0
+    try:
+        with gzip.open(io.BytesIO(body)) as stream:
+            while piece := stream.read(2**20):
+                check_length(length := length + len(piece), format, limits)
+    except (OSError, EOFError, zlib.error) as error:
+        raise Malformed(f"The gzip body is damaged: {error}.") from None
+    return length
+
+
+def inflate(body: Body, format: FormatName, limits: Limits) -> Body:
+    if not is_gzip(body):
+        return body
+    with gzip.open(io.BytesIO(body)) as stream:
+        return stream.read(inflated_length(body, format, limits))
+
+
+def read_table(
+    body: Body, format: FormatName, options: ReadOptions, limits: Limits, verbatim: bool = False
+) -> Table:
+    """Any format but JSON, whose body also carries options."""
+    if format == "npy":
+        return read_npy(body, limits)
+    body = bytes(body)
+    if format == "parquet":
+        return read_parquet(body, limits)
+    if format == "arrow":
+        return read_arrow(body, limits)
+    if format == "xlsx":
+        return read_workbook(body, options, limits)
+    try:
+        if options.charset and options.charset.lower() != "utf-8":
+            body = body.decode(options.charset).encode()
+        return (
+            read_ndjson(body, limits)
+            if format == "ndjson"
+            else read_delimited(
+                body, options.model_copy(update={"format": format}), limits, verbatim
+            )
+        )
+    except UnicodeError:
+        raise Malformed(
+            f"The file is not {options.charset or 'UTF-8'} text. Set `charset` to its encoding, "
+            "such as "
+            "`windows-1252` or `utf-16`, or save it as UTF-8."
+        ) from None
+
+
+def tidy(table: Table, format: FormatName) -> Table:
+    if not table.n or not table.width:
+        raise Invalid("The table has no rows of data.")
+    return without_totals(table, keep_place=format not in ("csv", "tsv", "xlsx"))

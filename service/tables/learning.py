@@ -1,0 +1,111 @@
+"""Learning a recipe from the table of a fit."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from service.core.pipeline import Placed
+from service.core.points import Moments, Points
+from service.core.run import Run
+from service.core.types import LARGEST_VALUE, Dataset, Floats
+from service.errors import Invalid, Notice
+from service.schemas.answers import Reason
+from service.schemas.options import ScaleName, SelectOptions
+from service.settings import Limits
+from service.tables import advice
+from service.tables.columns import choose_columns
+from service.tables.encoding import encode, learn_wide
+from service.tables.missing import filled_moments, observe
+from service.tables.recipe import Recipe, read_weights
+from service.tables.scaling import deviations_of, in_different_units, learn_scaling
+from service.tables.table import Table, check_features, check_size
+
+
+class Draft(NamedTuple):
+    """A recipe that knows its columns, but not yet their fills and scales."""
+
+    recipe: Recipe
+    positions: list[int]
+    ignored: dict[str, Reason]
+    notices: list[Notice]
+
+
+class Learnt(NamedTuple):
+    recipe: Recipe
+    scale: ScaleName  # never auto
+    ignored: dict[str, Reason]
+    notices: list[Notice]
+
+
+def learn(table: Table, options: SelectOptions, limits: Limits, run: Run) -> tuple[Learnt, Dataset]:
+    recipe, positions, _, notices = started = draft(table, options, limits)
+    values = encode(table, positions, recipe.wides, recipe.na_values, notices)
+    weights, blank = read_weights(table, options), None
+    notices += advice.missing_codes(values, recipe.features)
+    counted = Points(values, None, run=run)
+    _, means, variances = counted.moments  # a missing or huge cell shows in these
+    is_clean = np.hypot.reduce(means) + np.sqrt(table.n * variances.sum()) < LARGEST_VALUE
+    if not is_clean and (gaps := recipe.gaps(values, table, positions)) is not None:
+        observed = observe(values, counted.weights if weights is None else weights)
+        fills = filled_moments([observed], table.n, recipe.features).means
+        values, blank = replace(recipe, fills=fills).filled(values, gaps, notices)
+    if weights is not None or not is_clean:
+        counted, _ = Placed(Points(values, weights, run=run), blank).counted()
+    learnt = complete(started, options, counted.moments, counted.values)
+    return learnt, Dataset(learnt.recipe.scaled(values), weights, blank)
+
+
+def draft(table: Table, options: SelectOptions, limits: Limits) -> Draft:
+    positions, categorical, ignored = choose_columns(table, options)
+    na_values = options.na_values or []
+    kinds = (learn_wide(table, j, j in categorical, na_values, limits) for j in positions)
+    recipe = Recipe(
+        columns=[table.names[j] for j in positions],
+        wides={place: wide for place, wide in enumerate(kinds) if wide},
+        unnamed_width=None if table.header else table.width,
+        na_values=na_values,
+        missing=options.missing or "mean",
+        fills=np.empty(0),
+    )
+    check_features(len(recipe.features), limits)
+    check_size(table.n, len(recipe.features), limits)
+    return Draft(recipe, positions, ignored, list(table.notices))
+
+
+def complete(started: Draft, options: SelectOptions, moments: Moments, values: Floats) -> Learnt:
+    """`moments` are those of all rows that count. Extremes and quartiles come from `values`."""
+    recipe, notices = replace(started.recipe, fills=moments.means), started.notices
+    scale = _scale(options, recipe, moments, notices)
+    if scale != "none":
+        one_hot = np.array(["levels" in recipe.wides.get(j, {}) for j in recipe.owners])
+        recipe = replace(recipe, **learn_scaling(scale, values, moments, one_hot)._asdict())
+    elif options.metric not in ("cosine", "haversine"):
+        notices += advice.dominance(moments.variances, recipe.features)
+    if not recipe.unnamed_width:
+        notices += advice.mixed_coordinates(recipe.columns)
+    return Learnt(recipe, scale, started.ignored, notices)
+
+
+def _scale(
+    options: SelectOptions, recipe: Recipe, moments: Moments, notices: list[Notice]
+) -> ScaleName:
+    if options.scale not in (None, "auto"):
+        if options.metric == "haversine" and options.scale != "none":
+            raise Invalid("metric=haversine needs degrees as they are. Leave `scale` out.")
+        return options.scale or "none"
+    has_units = options.given("initial_centers", "eps") or options.metric in ("cosine", "haversine")
+    # An embedding's features share one unit, so they are not compared.
+    compared = np.array(["length" not in recipe.wides.get(j, {}) for j in recipe.owners])
+    if (
+        recipe.unnamed_width
+        or has_units
+        or not in_different_units(deviations_of(moments)[compared])
+    ):
+        return "none"
+    message = (
+        "The columns are evidently in different units, so they were standardised. To keep them "
+        "as they are, set `scale=none`."
+    )
+    notices.append(Notice("scaled", message))
+    return "standard"
