@@ -22,7 +22,7 @@ def duration(text: str) -> float:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("partita", description="A REST clustering service.")
-    commands = parser.add_subparsers(required=True, dest="command")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
     serve = commands.add_parser(
         "serve", help="start the service", epilog="Every setting is also a PARTITA_* variable."
     )
@@ -39,7 +39,9 @@ def _parser() -> argparse.ArgumentParser:
     prune.add_argument("--dry-run", action="store_true", help="only list them")
     for command in (serve, prune):
         command.add_argument("--data-dir", help="default: ./partita-data")
-    commands.add_parser("openapi", help="print the OpenAPI document")
+    openapi = commands.add_parser("openapi", help="print the OpenAPI document")
+    for command, run in [(serve, _serve), (prune, _prune), (openapi, _openapi)]:
+        command.set_defaults(run=run)
     return parser
 
 
@@ -49,9 +51,7 @@ def main() -> None:
         if name in Settings.model_fields and value is not None:
             os.environ[f"PARTITA_{name.upper()}"] = value
     try:
-        {"serve": _serve, "prune": _prune, "openapi": _openapi}[arguments.command](
-            Settings(), arguments
-        )
+        arguments.run(Settings(), arguments)
     except ValidationError as error:
         sys.exit(
             "\n".join(

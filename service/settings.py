@@ -24,37 +24,37 @@ class Limits(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix="PARTITA_", env_ignore_empty=True, frozen=True)
 
-    max_json_bytes: int = Field(256 * 2**20, gt=0)
-    max_body_bytes: int = Field(2 * 2**30, gt=0)
-    max_cells: int = Field(100_000_000, gt=0)
-    max_features: int = Field(10_000, gt=0)
-    max_k: int = Field(10_000, gt=0)
-    max_categories: int = Field(100, gt=0)
-    max_trace_rows: int = Field(2_000, ge=0)
-    max_work: float = Field(2e13, gt=0)
+    max_json_bytes: int = Field(default=256 * 2**20, gt=0)
+    max_body_bytes: int = Field(default=2 * 2**30, gt=0)
+    max_cells: int = Field(default=100_000_000, gt=0)
+    max_features: int = Field(default=10_000, gt=0)
+    max_k: int = Field(default=10_000, gt=0)
+    max_categories: int = Field(default=100, gt=0)
+    max_trace_rows: int = Field(default=2_000, ge=0)
+    max_work: float = Field(default=2e13, gt=0)
 
 
 class Settings(Limits):
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
-    workers: int = Field(1, ge=1)
-    threads: int | None = Field(None, ge=1)
-    drain_seconds: int = Field(20, ge=0)
+    port: int = Field(default=8000, ge=0, le=65535)
+    workers: int = Field(default=1, ge=1)
+    threads: int | None = Field(default=None, ge=1)
+    drain_seconds: int = Field(default=20, ge=0)
 
-    api_keys: CommaList = Field([], repr=False)  # `KEY`, or `KEY:predict` for predict only
+    api_keys: CommaList = Field(default=[], repr=False)  # `KEY`, or `KEY:predict` for predict only
     no_auth: bool = False
     allowed_hosts: CommaList = []
 
     data_dir: Path = Path("partita-data")
-    database_url: str | None = Field(None, repr=False)
+    database_url: str | None = Field(default=None, repr=False)
     artifact_url: str | None = None
-    cache_bytes: int = Field(512 * 2**20, ge=0)
-    keep_hours: float = Field(24, gt=0)
+    cache_bytes: int = Field(default=512 * 2**20, ge=0)
+    keep_hours: float = Field(default=24, gt=0)
 
-    concurrency: int = Field(2, ge=1)
-    max_queue: int = Field(32, ge=0)
-    max_jobs: int = Field(256, ge=1)
-    memory_bytes: int | None = Field(None, gt=0)
+    concurrency: int = Field(default=2, ge=1)
+    max_queue: int = Field(default=32, ge=0)
+    max_jobs: int = Field(default=256, ge=1)
+    memory_bytes: int | None = Field(default=None, gt=0)
 
     sources: CommaList = []
     output_root: str | None = None

@@ -98,7 +98,7 @@ async def receive_upload(request: Request, context: Context, other: Wanted) -> U
     if headers.get(b"content-encoding", b"gzip").lower() not in (b"gzip", b"x-gzip", b"identity"):
         raise Unsupported("The only Content-Encoding that is read is gzip.")
     format, length = MEDIA_TYPES.get(media_type), int(headers.get(b"content-length", 0))
-    format = next((value for name, value in fields if name == "format"), format)  # type: ignore[arg-type]
+    format = next((value for name, value in fields if name == "format"), format)
     check_length(length, format, context.settings)
     context.claim.grow(length * (1 if format == "npy" else 2))
     chunks = _chunks(request, format, length, context)

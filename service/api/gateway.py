@@ -54,7 +54,7 @@ class Gateway:
                 )
         # The route's name, never its path: a path holds the caller's words.
         operation, seconds = (
-            getattr(scope.get("route"), "name", "none"),
+            scope.get("operation") or getattr(scope.get("route"), "name", "none"),
             time.perf_counter() - started,
         )
         metrics.timer(operation, status).observe(seconds)

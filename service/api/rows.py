@@ -42,6 +42,7 @@ class RowsRoute:
     other: Wanted = "json"  # the form of answer that it has besides JSON
 
     async def handle(self, request: Request) -> Response:
+        request.scope["operation"] = self.name
         service: Service = request.app.state.service
         lane = service.light if self.operation is predict.predict or self.job else service.heavy
         lane.check_room()

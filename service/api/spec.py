@@ -36,7 +36,7 @@ _PROBLEMS = {
     503: "Memory, the disk or the database cannot serve now. See `Retry-After`.",
 }
 _WITHOUT_BODY = (401, 403, 404, 409, 422, 503)
-_RETRY_KEY = {
+_RETRY_KEY: Json = {
     "name": "Idempotency-Key",
     "in": "header",
     "description": "A retry with the same key gets the first answer.",
@@ -111,7 +111,7 @@ def _operations(route: RowsRoute) -> Json:
 def _schemas() -> Json:
     kinds = dict.fromkeys(route.options for route in ROUTES)
     requests = [create_model(_request_name(kind), __base__=(kind, Rows)) for kind in kinds]
-    classes = [*requests, *(route.answer for route in ROUTES), Problem]
+    classes: list[Any] = [*requests, *(route.answer for route in ROUTES), Problem]
     schemas = models_json_schema(
         [(each, "validation") for each in classes], ref_template=_SCHEMAS + "{model}"
     )[1]["$defs"]

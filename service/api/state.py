@@ -5,7 +5,7 @@ import gc
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import joblib
 from fastapi import Depends, Request
@@ -46,7 +46,8 @@ class Lane:
         submitted = self.pool.submit(work)
         done, gone = asyncio.wrap_future(submitted), asyncio.ensure_future(request.receive())
         try:
-            await asyncio.wait([done, gone], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [done, gone]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             context.cancelled = not done.done()
             if submitted.cancel():
                 raise Cancelled("The client left.")

@@ -156,7 +156,7 @@ class Lloyd:
 
     def settle(self, partition: Partition) -> Ending:
         """Alternate `recenter` and assignment until the centres stop, or go round in a circle."""
-        seen = set()
+        seen, start = set(), partition.centers
         for n_iter in range(1, self.max_iter + 1):
             centers = self.recenter(partition)
             last, partition.recentered = partition.recentered, centers
@@ -165,13 +165,17 @@ class Lloyd:
             refilled = not partition.masses.all() and partition.refill(centers)
             if self.watch:
                 self.watch(centers)
-            shift = partition.move_to(centers)
+            before, shift = partition.centers, partition.move_to(centers)
             if shift == 0 or (
                 shift <= self.least_shift and not refilled and partition.masses.all()
             ):
                 return Ending(n_iter, True)
             if partition.manhattan:  # only means with Manhattan distance can circle
-                if (key := hash(centers.tobytes())) in seen:
+                # Rounded, since running sums do not come back to the last bit.
+                place = (np.array([centers - start, centers - before]) / shift**0.5).astype(
+                    np.float32
+                )
+                if (key := hash(place.tobytes())) in seen:
                     return Ending(n_iter, False)
                 seen.add(key)
         return Ending(self.max_iter, False)

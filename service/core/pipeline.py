@@ -58,7 +58,7 @@ def metric_of(plan: Plan) -> Metric:
 
 def place(dataset: Dataset, metric: Metric, run: Run) -> Placed:
     values, nowhere = metric.embed(dataset.values), dataset.blank
-    if metric is COSINE and (zero := ~values.any(1)).any():
+    if metric is COSINE and (zero := np.asarray(~values.any(1))).any():
         nowhere = zero if nowhere is None else nowhere | zero
     return Placed(Points(values, dataset.weights, metric, run), nowhere)
 
@@ -102,13 +102,13 @@ def fit(dataset: Dataset, plan: Plan, run: Run) -> Fit:
 
 
 def fit_blocks(points: Blocks, sample: Dataset, plan: Plan) -> tuple[Fit, Ints]:
-    """k-means on rows that are not in memory. Returns the sample's assignment, and all rows' sizes."""
+    """k-means on rows not in memory, with the sample's assignment, and the sizes of all."""
     placed, k = place(sample, points.metric, points.run), plan.k or 1
     if count_distinct(placed.counted()[0], k) < k:
         require_distinct(points, k)
     found = kmeans.fit(points, k, plan.chosen(metric=points.metric.name))
     assert found.partition and found.objective is not None
-    sums = sum(points.map(_digest_block, found.partition.state, points.metric.name))
+    sums = np.sum(points.map(_digest_block, found.partition.state, points.metric.name), 0)
     clustering = Clustering(
         plan.algorithm, points.metric.name, found.centers, sums[:, 1].copy(), {}
     )

@@ -169,7 +169,7 @@ class Points(Blocks):
         return type(self)(values, weights, self.metric, self.run)
 
     def rows(self, numbers: Any) -> Floats:
-        return self.values[numbers].astype(np.float64, copy=False)
+        return np.asarray(self.values[numbers], np.float64)
 
     def sample(self, size: int) -> "Points":
         by_weight = self.n > size and self.given_weights is not None

@@ -89,7 +89,7 @@ def silhouettes(points: Points, labels: Ints, clusters: Clusters) -> Floats:
     has_company = masses > clusters.unit * (1 + 1e-9)
     own *= masses / np.where(has_company, masses - clusters.unit, 1)  # a row is not its own company
     widest = np.maximum(own, other)
-    return np.divide(other - own, widest, out=np.zeros(points.n), where=has_company & (widest > 0))
+    return np.where(has_company, (other - own) / np.where(widest > 0, widest, 1), 0)
 
 
 def _davies_bouldin(values: Floats, weights: Floats, labels: Ints, clusters: Clusters) -> float:
@@ -122,5 +122,5 @@ def agreement(labels: Ints, truth: Ints) -> Agreement:
     joint, *entropies = (-(each / n) @ np.log(each / n) for each in counts)
     return Agreement(
         float((both - by_chance) / ((ours + theirs) / 2 - by_chance)),
-        float(max(2 - 2 * joint / sum(entropies), 0)),
+        float(np.maximum(2 - 2 * joint / sum(entropies), 0)),
     )

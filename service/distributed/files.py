@@ -11,7 +11,7 @@ import polars as pl
 
 from service.errors import Forbidden, Invalid
 from service.settings import Settings
-from service.tables.binary import typed_table
+from service.tables.arrow import typed_table
 from service.tables.table import Table, fold, numbered, quoted
 
 BATCH_CELLS = 2**20
@@ -97,6 +97,13 @@ def _s3() -> Any:
     return S3FileSystem(use_listings_cache=False)
 
 
+def _open(file: str) -> Any:
+    if file.startswith("s3://"):
+        return _s3().open(file)
+    # The path was resolved, so a link here was planted since.
+    return os.fdopen(os.open(file, os.O_RDONLY | os.O_NOFOLLOW), "rb")
+
+
 def create(path: str) -> IO[bytes]:
     if path.startswith("s3://"):
         return _s3().open(path, "wb")  # type: ignore[no-any-return]
@@ -110,12 +117,7 @@ def opened(file: str) -> Iterator[Any]:
     from pyarrow import parquet
 
     try:
-        # The path was resolved, so a link here was planted since.
-        with (
-            _s3().open(file)
-            if file.startswith("s3://")
-            else open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW), "rb") as stream
-        ):
+        with _open(file) as stream:
             yield parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
     except (pa.ArrowException, OSError) as error:
         raise Invalid(

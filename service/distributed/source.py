@@ -1,4 +1,4 @@
-"""A fit on Parquet files: one pass to learn the recipe, a search on a sample, Lloyd on every row."""
+"""A fit on Parquet files: a pass for the recipe, a search on a sample, Lloyd on every row."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -49,8 +49,8 @@ class Claim:
             self.memory.reserved, self.size = self.memory.reserved - self.size, 0
 
 
-def admit(plan: Plan, n: int, d: int, k: int, claim: Claim, limits: Limits) -> None:
-    algorithm = ALGORITHMS[plan.algorithm]
+def admit(plan: Plan, shape: tuple[int, ...], k: int, claim: Claim, limits: Limits) -> None:
+    algorithm, (n, d) = ALGORITHMS[plan.algorithm], shape
     cost = algorithm.cost(n, d, k)
     if cost.work > limits.max_work:
         raise TooLarge(

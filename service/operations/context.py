@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from sqlalchemy import Executable
+
 from service.core.run import Run
 from service.operations.admission import Claim
-from service.registry.replies import Receipts
+from service.registry.replies import Receipts, Reply
 from service.registry.store import Registry
 from service.settings import Settings
 
@@ -18,8 +20,11 @@ class Context:
     cancelled: bool = False
     progress: float = 0.0
 
+    def receipt(self, reply: Reply) -> Executable | None:
+        return self.receipts(reply) if self.receipts else None
+
     def run(self, seed: int | None = 0, start: float = 0.0, end: float = 1.0) -> Run:
-        """Each stage gets fresh random numbers, so it does not depend on which stages came before."""
+        """Each stage gets fresh random numbers, whichever stages came before it."""
 
         def advance(share: float) -> None:
             self.progress = max(self.progress, start + share * (end - start))

@@ -56,10 +56,9 @@ def portray(profiles: Profiles, recipe: Recipe) -> Portraits:
         profiles.reaches,
         profiles.typical_rows,
         features,
-        *(
-            np.take_along_axis(each, features, 1)
-            for each in (recipe.unscaled(profiles.means), deviations, profiles.contrasts)
-        ),
+        np.take_along_axis(recipe.unscaled(profiles.means), features, 1),
+        np.take_along_axis(deviations, features, 1),
+        np.take_along_axis(profiles.contrasts, features, 1),
         charted,
         profiles.contrasts[:, charted],
     )

@@ -51,7 +51,7 @@ def _admit_choice(
 ) -> None:
     k = min(options.k_max or max(WIDEST, 2 * (options.k_min or 1)), shape[0])
     n = min(shape[0], max(ALGORITHMS[plan.algorithm].sweep_rows, 8 * k))
-    admit(plan, n, shape[1], k, context.claim, context.settings)
+    admit(plan, (n, shape[1]), k, context.claim, context.settings)
 
 
 def fit(request: Request[FitOptions], context: Context) -> Reply:
@@ -65,7 +65,7 @@ def fit(request: Request[FitOptions], context: Context) -> Reply:
     with rows_of(request, context) as rows:
         learnt, selection, shape = rows.learnt, None, rows.sample.values.shape
         plan, notices = plans.plan_of(options, learnt.recipe, limits), list(learnt.notices)
-        admit(plan, *shape, min(plan.k or 2, shape[0]), context.claim, limits)
+        admit(plan, shape, min(plan.k or 2, shape[0]), context.claim, limits)
         if not plan.k and "k" in ALGORITHMS[plan.algorithm].options:
             _admit_choice(options, plan, shape, context)
             selection = choose_k(rows, options, plan, context.run(options.seed, 0.1, 0.5))
@@ -176,5 +176,5 @@ def publish(
             reply = Reply(to_json(model_document(model, []) | {"labels": labels}), created=model.id)
         with suppress(Overtaken):
             if store:
-                context.registry.add(model, context.receipts and context.receipts(reply))
+                context.registry.add(model, context.receipt(reply))
             return reply

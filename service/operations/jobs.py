@@ -99,7 +99,7 @@ class Jobs:
             to_json(job_document(job | dict.fromkeys(["reply", "error", "expires_at"]))),
             created=str(job["id"]),
         )
-        self.queue.submit(job, upload.body, context.receipts and context.receipts(reply))
+        self.queue.submit(job, upload.body, context.receipt(reply))
         self._wake.set()
         return reply
 

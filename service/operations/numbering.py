@@ -50,7 +50,7 @@ def number(
             notices.append(Notice("labels_not_matched", message))
     fresh = rank[labels[rank] < 0]
     labels[fresh] = np.arange(next_label, next_label + len(fresh))
-    changes = base and changes_from(base, kept, labels)
+    changes = changes_from(base, kept, labels) if base else None
     return Numbering(labels, next_label + len(fresh), changes, notices)
 
 

@@ -81,18 +81,13 @@ def read_upload(upload: Upload, kind: type[Asked], limits: Limits) -> Request[As
 
 
 @cache
-def _defaults(kind: type[Asked]) -> Asked:
-    return _validated(kind, {})
-
-
-@cache
 def _lists(kind: type[ReadOptions]) -> set[str]:
     return {name for name, about in kind.model_fields.items() if "list[" in str(about.annotation)}
 
 
 def _from_text(fields: list[tuple[str, str]], kind: type[Asked]) -> Asked:
     if not fields:
-        return _defaults(kind)
+        return kind()
     texts, given = defaultdict(list), dict[str, Any]()
     for name, value in fields:
         texts[name].append(value)

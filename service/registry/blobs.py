@@ -20,9 +20,10 @@ class Blobs(Protocol):
 
 @contextmanager
 def storage_errors(*kinds: type[Exception]) -> Iterator[None]:
+    failures: tuple[type[Exception], ...] = (OSError, *kinds)
     try:
         yield
-    except (OSError, *kinds) as error:
+    except failures as error:
         full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         cause = "The disk is full" if full else f"The storage failed ({type(error).__name__})"
         advice = " Free some space, for example with `partita prune`." if full else ""

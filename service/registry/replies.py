@@ -1,7 +1,7 @@
 """Answers that are kept for a while: a job's result, and the first answer to a retried request."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import sqlalchemy as sql
@@ -33,7 +33,7 @@ def keep(registry: Registry, reply: Reply) -> dict[str, Any]:
 def recall(registry: Registry, kept: dict[str, Any]) -> Reply:
     if (body := registry.blobs.read(kept["body"])) is None:
         raise NotFound("That answer is no longer kept.")
-    return Reply(**kept | {"body": body})
+    return replace(Reply(**kept), body=body)
 
 
 @dataclass(frozen=True)

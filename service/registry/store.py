@@ -99,7 +99,7 @@ class Registry:
             row = self.catalog.first(query)
         if not row:
             raise NotFound(
-                f'There is no model "{ref[:140]}". Use an id, NAME, NAME:3 or NAME@alias; GET /v1/models lists them.'
+                f'There is no model "{ref[:140]}". Use an id, NAME, NAME:3 or NAME@alias.'
             )
         return row
 
@@ -219,10 +219,8 @@ class Registry:
 
     def size(self) -> tuple[int, int]:
         """Models, and the bytes of their artifacts."""
-        count, size = self.catalog.rows(sql.select(sql.func.count(), sql.func.sum(models.c.bytes)))[
-            0
-        ]
-        return count, int(size or 0)
+        row = self.catalog.rows(sql.select(sql.func.count(), sql.func.sum(models.c.bytes)))[0]
+        return int(row[0]), int(row[-1] or 0)
 
 
 def redeem(connection: sql.Connection, receipt: sql.Executable) -> None:

@@ -41,7 +41,7 @@ def animation(model: Model) -> dict[str, Any] | None:
                 "title": f"Iteration {i + 1} of {len(trace) - 1}" if step else "Result",
                 "cells": {
                     "dtype": "u1",
-                    "bdata": base64.b64encode(cells).decode(),
+                    "bdata": base64.b64encode(cells.tobytes()).decode(),
                     "shape": f"{GRID}, {GRID}",
                 },
                 "colors": colors(model.public(labels)),

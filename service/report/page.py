@@ -1,7 +1,7 @@
 """The page for a model, and for a choice of k."""
 
 from functools import cache
-from importlib.metadata import distribution
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +30,7 @@ def _template() -> Any:
     environment.policies["json.dumps_function"] = lambda value, **_: orjson.dumps(
         value, option=orjson.OPT_SERIALIZE_NUMPY
     ).decode()
-    library = (
-        distribution("plotly").locate_file("plotly/package_data/plotly.min.js").read_text("utf-8")
-    )
+    library = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
     return environment.get_template(
         "page.html", globals={"library": library, "color": charts.color}
     )

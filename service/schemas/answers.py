@@ -1,4 +1,4 @@
-"""What the service answers. Answers are written straight from arrays; these classes specify them."""
+"""The answers' schemas. The answers themselves are written straight from arrays."""
 
 from datetime import datetime
 from typing import Any, Literal

@@ -12,14 +12,23 @@ from service.schemas.options import SelectOptions
 from service.tables import numbers
 from service.tables.table import Table, listed, quoted
 
-_OWNERS = "customer|cust|user|client|order|product|item|account|employee|patient|passenger|row|record|session|transaction|store|member|person|student|sample"
+_OWNERS = (
+    "customer|cust|user|client|order|product|item|account|employee|patient|passenger|row|record"
+    "|session|transaction|store|member|person|student|sample"
+)
 _ID_NAME = re.compile(
     rf"(^|.* )(id|uuid|guid)( \d+)?|id .*|({_OWNERS}) ?(id|no|nr|num|number|key|code)"
-    r"|index|idx|row|row ?names?|level 0|no|nr|s(r|l)? ?no|serial( no| number)?|#|"
+    r"|index|idx|row|row ?names?|level 0|no|nr|s(r|l)? ?no|serial( no| number)?|#"
 )
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
-_DATE_NAME = re.compile(r"(^|.* )(date|datetime|timestamp|dob)( .*|$)")
-_DATE = r"(?i)^\d{1,4}([-/.: ]\d\d?){2}|^\d\d?:\d\d|^\d\d?[-/.]\d\d?[-/.]\d{2,4}|^\d\d?[- ]\pL{3,9}\.?[- ]\d{2,4}|^\pL{3,9}\.? \d\d?,? \d{4}"
+_DATE_NAME = re.compile(
+    r"(^|.* )(date|datetime|timestamp|dob)( .*|$)|.* (at|on)|dt .*"
+    r"|joined|created|updated|modified|born|birthday|hired|registered"
+)
+_DATE = (
+    r"^\d{1,4}([-/.: ]\d\d?){2}|^\d\d?:\d\d|^\d\d?[-/.]\d\d?[-/.]\d{2,4}"
+    r"|^\d\d?[- ]\pL{3,9}\.?[- ]\d{2,4}|^\pL{3,9}\.? \d\d?,? \d{4}"
+)
 _LATITUDE = re.compile(r"(^|.* )(lat|latitude)( .*|$)")
 _LONGITUDE = re.compile(r"(^|.* )(lon|lng|long|longitude)( .*|$)")
 

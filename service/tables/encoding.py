@@ -129,7 +129,7 @@ def _one_hot(
             f"has not seen: {values}."
         )
         notices.append(Notice("unseen_category", message))
-    hot = (codes[:, None] == np.arange(len(levels))).astype(np.float64)
+    hot: Floats = (codes[:, None] == np.arange(len(levels))).astype(np.float64)
     hot[text.is_null().to_numpy()] = np.nan
     return hot
 
@@ -179,7 +179,7 @@ def _numeric_codes(na_values: list[str]) -> list[float]:
 def _side_by_side(parts: list[Floats]) -> Floats:
     """A few rows at a time, so that the scattered writes stay in cache."""
     if len(parts) == 1:
-        return np.require(parts[0], requirements="CA")
+        return np.require(parts[0], requirements=["C", "A"])
     values = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)))
 
     def fill(rows: slice) -> None:

@@ -8,9 +8,10 @@ from pathlib import PurePosixPath
 from service.errors import Invalid, Malformed, TooLarge
 from service.schemas.options import FormatName, ReadOptions
 from service.settings import Limits
-from service.tables.binary import read_arrow, read_npy, read_parquet
+from service.tables.arrow import read_arrow, read_parquet
 from service.tables.delimited import read_delimited
 from service.tables.json_rows import read_ndjson
+from service.tables.npy import read_npy
 from service.tables.table import Table
 from service.tables.totals import without_totals
 from service.tables.workbook import read_workbook

@@ -1,4 +1,4 @@
-"""JSON bodies and NDJSON. Long arrays are parsed a piece at a time, so the GIL is never held long."""
+"""JSON bodies and NDJSON. Long arrays are parsed in pieces, so the GIL is never held long."""
 
 import codecs
 import re
@@ -117,6 +117,10 @@ class Data:
         return table
 
 
+def _bracketed(body: bytes, start: int, end: int) -> bytes:
+    return b"".join([b"[", memoryview(body)[start:end], b"]"])
+
+
 def _take_pieces(body: bytes, data: Data, records: Records) -> tuple[bytes, int]:
     """Collect what is regular of the rows. Returns the body without that, and the bytes removed.
 
@@ -131,7 +135,7 @@ def _take_pieces(body: bytes, data: Data, records: Records) -> tuple[bytes, int]
         return body, 0
     is_data, start = array[1] == b"data", array.end()
     while joint := _JOINT.search(body, start + PIECE_BYTES):
-        piece = b"[%b]" % memoryview(body)[start : joint.start()]
+        piece = _bracketed(body, start, joint.start())
         try:
             rows = _dense(piece) if is_data else None
             (data if is_data else records).add(orjson.loads(piece) if rows is None else rows)
@@ -142,7 +146,7 @@ def _take_pieces(body: bytes, data: Data, records: Records) -> tuple[bytes, int]
         end = body.rfind(
             b"]", start, min(body.find(each, start) % (len(body) + 1) for each in (b'"', b"}"))
         )
-        if end > start and (rows := _dense(b"[%b]" % memoryview(body)[start:end])) is not None:
+        if end > start and (rows := _dense(_bracketed(body, start, end))) is not None:
             data.add(rows)
             start = end
     return body[: array.end()] + body[start:], start - array.end()

@@ -105,6 +105,7 @@ def find_layout(head: list[Row], options: ReadOptions) -> Layout:
         # Of equally full rows the first is the header, unless an empty row sets it off as a title.
         top = max(headers, key=lambda i: (_filled(rows[i]), i + 1 in rows, -i))
         header, start = rows[top], top + 1
+        start += start in rows and not "".join(rows[start]).strip("-=")  # a rule, or no units
     else:
         header = None
         top = start = next(
@@ -127,7 +128,7 @@ def find_layout(head: list[Row], options: ReadOptions) -> Layout:
 
 
 def table_from(columns: list[pl.Series], numbers: pl.Series | None, layout: Layout) -> Table:
-    """Drop the empty rows. `numbers` are the rows' places in the file, unless they just count on."""
+    """Drop the empty rows. `numbers` are their places in the file, unless those just count on."""
     if all(column.has_nulls() for column in columns):
         kept = pl.select(
             pl.any_horizontal(*(column.is_not_null() for column in columns))

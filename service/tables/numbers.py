@@ -30,7 +30,8 @@ _SIGNS = "$€£¥₹"
 _SPELT = rf"[-+−(]?[{_SIGNS}]?\s?[-−]?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s?[{_SIGNS}%]?[-)]?"
 _SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]|#{3,}"
 _VALID = {
-    mark: rf"^[-+]?(([1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}}|\d+)(\{mark}\d*)?|\{mark}\d+)([eE][-+]?\d+)?$"
+    mark: rf"^[-+]?(([1-9]\d{{0,2}}(\{group}\d{{2,3}})*\{group}\d{{3}}|\d+)"
+    rf"(\{mark}\d*)?|\{mark}\d+)([eE][-+]?\d+)?$"
     for mark, group in (".,", ",.")
 }
 _NUMBER = re.compile(_SPELT)

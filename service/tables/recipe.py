@@ -146,7 +146,7 @@ class Recipe:
             return values, None
         cells = gaps[:, np.unique(self.owners, return_index=True)[1]] if self.wides else gaps
         by_row = cells.sum(1)
-        blank = gaps.all(1)
+        blank = np.asarray(gaps.all(1))
         if filled := by_row[~blank].sum():
             names = listed([self.columns[j] for j in np.flatnonzero(cells[~blank].any(0))])
             notices.append(

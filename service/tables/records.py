@@ -22,11 +22,11 @@ class Records:
 
     def add(self, records: Any) -> None:
         if set(map(type, records)) - {dict}:
-            first = next(
+            number = next(
                 i for i, record in enumerate(records, self.n) if not isinstance(record, dict)
             )
             raise Invalid(
-                f"Record {first + 1} is not an object. Each record maps column names to values."
+                f"Record {number + 1} is not an object. Each record maps column names to values."
             )
         keys = dict.fromkeys(chain.from_iterable(records))
         respelt = {

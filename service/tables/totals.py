@@ -1,5 +1,6 @@
 """Rows that sum up the others, which must not be clustered as data."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,8 +12,9 @@ from service.errors import Notice
 from service.tables.numbers import loosely
 from service.tables.table import Table
 
-_TOTAL = r"(?i)^\W*((grand|sub)[- ]?)?(total(s|e|es)?|sum(me)?|gesamt\w*|totaal|итого|合计|合計)\b[^\pL\d]*(\(.*\))?$"
-_SUMMARY = r"(?i)\b(sub)?totals?\b|^\W*(sum(me)?|gesamt\w*|totaal|итого|合计|合計|average|avg|mean|all)\W*$"
+_SUMS = r"total(s|e|es)?|sum(me)?|gesamt\w*|totaal|итого|合计|合計"
+_TOTAL = rf"(?i)^\W*((grand|sub)[- ]?)?({_SUMS})\b[^\pL\d]*(\(.*\))?$"
+_SUMMARY = rf"(?i)\b(sub)?totals?\b|^\W*({_SUMS}|average|avg|mean|all)\W*$"
 _FOOT_ROWS, _MOST_CANDIDATES = 3, 1000
 
 
@@ -53,7 +55,7 @@ def _is_lone_total(text: pl.Series, row: int) -> bool:
 
 def _summarises(sums: list[Floats], row: int, earlier: list[int]) -> bool:
     """Whether most of its figures are the sum or mean of all rows above, or of the last group."""
-    since, matches = earlier[-1] if earlier else -1, []
+    since, matches = earlier[-1] if earlier else -1, list[bool]()
     for running in sums if row > 1 else ():
         values = running[[*earlier, row]] - running[[each - 1 for each in (*earlier, row)]]
         everything, group = (
@@ -65,7 +67,7 @@ def _summarises(sums: list[Floats], row: int, earlier: list[int]) -> bool:
             group / max(row - since - 1, 1),
         ] * (row - since > 2)
         if values[-1]:
-            matches.append(np.isclose(values[-1], expected, rtol=1e-3).any())
+            matches.append(bool(np.isclose(values[-1], expected, rtol=1e-3).any()))
     return 2 * sum(matches) > len(matches)
 
 
@@ -76,10 +78,8 @@ def _is_unlabelled_total(table: Table) -> bool:
         if (last := loosely(column.tail(1))) is not None and last[0]:
             above = loosely(column.head(-1))
             assert above is not None
-            is_sum = (
-                np.isclose(last[0], above.fill_nan(None).sum(), rtol=1e-6, atol=0)
-                and (above != 0).sum() > 2
-            )
+            is_sum = math.isclose(last[0], above.fill_nan(None).sum(), rel_tol=1e-6)
+            is_sum = is_sum and (above != 0).sum() > 2
             matches, misses = matches + is_sum, misses + (not is_sum)
         if misses > matches + 2:
             return False
@@ -87,7 +87,7 @@ def _is_unlabelled_total(table: Table) -> bool:
 
 
 def without_totals(table: Table, keep_place: bool) -> Table:
-    """With `keep_place` a totals row is emptied, so that labels still line up with the rows sent."""
+    """With `keep_place` a totals row is emptied, so that labels line up with the rows sent."""
     rows = find_totals(table)
     if not rows:
         return table

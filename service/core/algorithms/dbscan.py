@@ -43,7 +43,7 @@ def fit(points: Points, _: int, plan: Plan) -> Found:
 
 
 def _eps_from_data(points: Points, tree: Tree, min_samples: int) -> float:
-    """Tukey's far fence on the distance at which a row becomes core: past it, a row is an outlier."""
+    """Tukey's far fence on the distance at which a row becomes core."""
     count = min(max(min_samples, 2), points.n)
     asked = points.thin(max(EPS_ROWS * 5 // max(count, 5), 8))
     found = tree.nearest(Tree(asked), count, points.run)

@@ -91,7 +91,9 @@ class Solver:
 
     def sums(self, centers: Floats, fuzziness: float) -> Sums:
         parts = self.run.map(partial(_chunk_sums, centers, fuzziness), self.chunks)
-        return Sums(sum(part.pulls for part in parts), sum(part.objective for part in parts))
+        return Sums(
+            np.sum([part.pulls for part in parts], 0), sum(part.objective for part in parts)
+        )
 
 
 def _have_merged(centers: Floats, start: Floats) -> bool:

@@ -53,7 +53,7 @@ def fit(points: Points, k: int, plan: Plan) -> Found:
 
 
 def _seeds(points: Points, k: int, plan: Plan, attempt: int) -> Ints:
-    """k-means finds the overall arrangement cheaply, and k-means++ is the less drawn to outliers."""
+    """k-means finds the overall arrangement cheaply, but outliers draw k-means++ less."""
     if plan.init == "random":
         return random_rows(points, k)
     if attempt % 2:

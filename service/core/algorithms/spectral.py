@@ -10,7 +10,7 @@ from service.core.algorithms import kmeans
 from service.core.algorithms.contract import Found
 from service.core.distinct import merge_equal
 from service.core.metrics import unit
-from service.core.neighbors import Tree, connected
+from service.core.neighbors import Neighbors, Tree, connected
 from service.core.points import Points
 from service.core.run import Run
 from service.core.types import Floats, Ints, Plan
@@ -28,8 +28,10 @@ class Spectrum(NamedTuple):
 
 def fit(points: Points, k: int, plan: Plan) -> Found:
     distinct, places = merge_equal(points)
-    n_neighbors = neighbor_count(distinct.n, plan)
-    graph, notices = affinities(distinct, n_neighbors), []
+    neighbors = _neighbors(distinct, plan)
+    if not plan.n_neighbors:
+        neighbors = _separating(neighbors, k)
+    graph, notices = affinities(neighbors, points.metric.manhattan), []
     parts = sparse.csgraph.connected_components(graph, directed=False)[1]
     if parts.max() + 1 >= k:
         labels = _join_parts(distinct, parts, k)
@@ -48,7 +50,7 @@ def fit(points: Points, k: int, plan: Plan) -> Found:
         notices.append(Notice("separate_parts", message))
     return Found(
         points.cluster_means(labels[places]),
-        plan.chosen(n_neighbors=n_neighbors),
+        plan.chosen(n_neighbors=neighbors.rows.shape[1]),
         arrays={"rows": distinct.values.copy(), "labels": labels, "radius": np.array(np.inf)},
         labels=labels[places],
         notices=notices,
@@ -57,26 +59,45 @@ def fit(points: Points, k: int, plan: Plan) -> Found:
 
 def eigenvalues(points: Points, count: int, plan: Plan) -> Floats:
     distinct = merge_equal(points).points
-    graph = affinities(distinct, neighbor_count(distinct.n, plan))
+    graph = affinities(_neighbors(distinct, plan), points.metric.manhattan)
     return spectrum(graph, count, points.run).values[:count]
 
 
-def neighbor_count(n: int, plan: Plan) -> int:
-    """A graph of one cluster holds together from about log n neighbours (von Luxburg 2007)."""
-    return max(min(plan.n_neighbors or round(np.log2(n)) + 2, n - 1), 1)
-
-
-def affinities(points: Points, n_neighbors: int) -> sparse.csr_array:
-    """exp(-distance^2 / (s_i s_j)), where s is the distance to a row's few nearest neighbours."""
-    if points.n == 1:
-        return sparse.csr_array(np.ones((1, 1)))
+def _neighbors(points: Points, plan: Plan) -> Neighbors:
+    """A cluster's graph holds together from about log n neighbours (von Luxburg 2007)."""
+    count = min(plan.n_neighbors or round(np.log2(points.n)) + 2, points.n - 1)
     tree = Tree(points)
-    rows, raw = (each[:, 1:] for each in tree.nearest(tree, n_neighbors + 1, points.run))
-    lengths = raw if points.metric.manhattan else np.sqrt(raw)
+    rows, raw = tree.nearest(tree, count + 1, points.run)
+    return Neighbors(rows[:, 1:], raw[:, 1:]) if count else Neighbors(rows, raw)
+
+
+def _separating(neighbors: Neighbors, k: int) -> Neighbors:
+    """Fewer neighbours, if with those the graph falls into exactly k parts of some size.
+
+    Thin shapes that lie close, such as the arms of a spiral, are told apart by the nearest few.
+    """
+    n, most = neighbors.rows.shape
+
+    def sizes(count: int) -> Ints:
+        return np.bincount(connected(np.arange(n).repeat(count), neighbors.rows[:, :count].ravel()))
+
+    for count in (each for each in (7, 5, 4, 3) if each < most):
+        parts = sizes(count)
+        # Parts that hold together with one neighbour fewer are no accident of a sparse graph.
+        if len(parts) == k == len(sizes(count - 1)) and parts.min() * k * 5 >= n:
+            return Neighbors(neighbors.rows[:, :count], neighbors.raw[:, :count])
+        if len(parts) >= k:
+            break
+    return neighbors
+
+
+def affinities(neighbors: Neighbors, manhattan: bool) -> sparse.csr_array:
+    """exp(-distance^2 / (s_i s_j)), where s is the distance to a row's few nearest neighbours."""
+    rows, lengths = neighbors.rows, neighbors.raw if manhattan else np.sqrt(neighbors.raw)
     scales = np.maximum(lengths[:, :SCALE_NEIGHBORS].mean(1), 1e-150)
     weights = np.exp(-np.minimum((lengths / scales[:, None]) * (lengths / scales[rows]), 25))
-    starts = np.arange(0, rows.size + 1, n_neighbors)
-    graph = sparse.csr_array((weights.ravel(), rows.ravel(), starts), (points.n, points.n))
+    starts = np.arange(0, rows.size + 1, rows.shape[1])
+    graph = sparse.csr_array((weights.ravel(), rows.ravel(), starts), (len(rows), len(rows)))
     return graph + graph.T
 
 

@@ -7,13 +7,16 @@ any other, so that nothing compiles while a request waits.
 import hashlib
 import inspect
 import os
-from collections.abc import Callable
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast, get_args
 
 import numba
+import numpy as np
 from numba import types
-from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 from platformdirs import user_cache_path
@@ -38,17 +41,24 @@ OutIndices = Annotated[Array, types.int32[::1]]
 OutIndexTable = Annotated[Array, types.int32[:, ::1]]
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
+# Numba types each variable once, and checks a signed index for being negative at every use.
+as_int = cast(Callable[[Any], int], np.int64)
+as_index = cast(Callable[[Any], int], np.uintp)
+
 # Numba misses an edit to a function inlined from another file, so the folder is named by them all.
 _sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("partita"))
-numba.config.CACHE_DIR = str(_root / hashlib.sha256(_sources).hexdigest()[:16])
+_cache = _root / hashlib.sha256(_sources).hexdigest()[:16]
+numba.config.CACHE_DIR = str(_cache)
 
 _kernels: list[Any] = []
+_lock = threading.Lock()
 
 
 def kernel(function: Function) -> Function:
     """A loop that Python calls. It is serial and releases the GIL."""
-    _kernels.append(numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    declare = numba.njit(nogil=True, cache=True, no_cfunc_wrapper=True, error_model="numpy")
+    _kernels.append(declare(function))
     return cast(Function, _kernels[-1])
 
 
@@ -63,13 +73,26 @@ def allocating(function: Function) -> Function:
     return cast(Function, register_jitable(error_model="numpy")(function))
 
 
-@global_compiler_lock  # type: ignore[untyped-decorator]
-def compile_all() -> None:
-    """Compile, or load from the cache, every kernel declared so far."""
-    while _kernels:
-        dispatcher = _kernels.pop(0)
+def compile_modules(modules: Collection[str]) -> None:
+    for dispatcher in [each for each in _kernels if each.__module__ in modules]:
         hints = [each.annotation for each in inspect.signature(dispatcher).parameters.values()]
         choices = [get_args(hint)[1:] or (_SCALARS[hint],) for hint in hints]
         for variant in range(max(map(len, choices))):
             dispatcher.compile(tuple(choice[variant % len(choice)] for choice in choices))
         dispatcher.disable_compile()
+        _kernels.remove(dispatcher)
+
+
+def compile_all() -> None:
+    """Compile, or load from the cache, every kernel declared so far."""
+    with _lock:
+        modules = {each.__module__ for each in _kernels}
+        if modules and not any(
+            Path(_kernels[0].stats.cache_path).glob("*.nbi")
+        ):  # the first time, a second core takes half
+            ours = {f"{__package__}.nearest", f"{__package__}.sums"}
+            with subprocess.Popen(
+                [sys.executable, "-m", str(__package__), *sorted(modules - ours)]
+            ):
+                compile_modules(ours)
+        compile_modules(modules)

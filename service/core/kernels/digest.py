@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from service.core.kernels.compiler import Array, Indices, Vector, kernel
+from service.core.kernels.compiler import Array, Indices, Vector, as_index, as_int, kernel
 
 TYPICAL = 3
 
@@ -18,7 +18,7 @@ def digest(labels: Indices, distances: Vector, weights: Vector, k: int) -> tuple
     for i in range(len(labels)):
         if labels[i] < 0:
             continue
-        c, weight, far = np.uintp(labels[i]), weights[i], distances[i]
+        c, weight, far = as_index(labels[i]), weights[i], distances[i]
         sums[c, 0] += 1
         sums[c, 1] += weight
         sums[c, 2] += weight * far
@@ -40,8 +40,8 @@ def pick_by_cluster(labels: Indices, sizes: Indices, quotas: Indices) -> Array:
     for i in range(len(labels)):
         if labels[i] >= 0:
             state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            c = np.uintp(labels[i])
-            if np.int64(state >> np.uint64(33)) * left[c] < np.int64(wanted[c]) << 31:
+            c = as_index(labels[i])
+            if as_int(state >> np.uint64(33)) * left[c] < as_int(wanted[c]) << 31:
                 rows[count], count = i, count + 1
                 wanted[c] -= 1
             left[c] -= 1

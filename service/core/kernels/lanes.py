@@ -9,10 +9,10 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 _features = numba.config.CPU_FEATURES
 _features = get_host_cpu_features() if _features is None else _features
@@ -20,15 +20,17 @@ _features = get_host_cpu_features() if _features is None else _features
 BYTES = 256 if "+avx512f" in _features else 64
 SINGLES, DOUBLES = BYTES // 4, BYTES // 8  # lanes in a vector of float32, and of float64
 
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
-class Lanes(types.Type):
+
+class Lanes(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
         super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
@@ -109,7 +111,9 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     lanes = Lanes(array.dtype, BYTES * 8 // array.dtype.bitwidth)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values, lanes.count), align=4)
+        return builder.load(
+            _address(context, builder, array, values[0], values[1], lanes.count), align=4
+        )
 
     return lanes(array, types.intp), generate
 
@@ -120,7 +124,7 @@ def load_eight(_: Any, array: Any, offset: Any) -> Any:
     lanes = Lanes(types.float64, 8)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        loaded = builder.load(_address(context, builder, array, *values, 8), align=4)
+        loaded = builder.load(_address(context, builder, array, values[0], values[1], 8), align=4)
         wide = context.get_value_type(lanes)
         return loaded if loaded.type == wide else builder.fpext(loaded, wide)
 

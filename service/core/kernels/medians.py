@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from service.core.kernels.compiler import Array, Indices, OutVector, Rows, Vector, inner, kernel
+from service.core.kernels.compiler import (
+    Array,
+    Indices,
+    OutVector,
+    Rows,
+    Vector,
+    as_index,
+    as_int,
+    inner,
+    kernel,
+)
 from service.core.kernels.lanes import DOUBLES, filled, if_less, load, total
 
 STRIPE = 8  # columns gathered together, so that a row's cache line is fetched once
@@ -44,12 +54,12 @@ def _median(values: Array, weights: Array, n: int, mass: float, probes: Array) -
             for i in range(n):
                 next_up = values[i] if pivot < values[i] < next_up else next_up
             return (pivot + next_up) / 2 if next_up < np.inf else pivot
-        count = np.uintp(0)
+        count = as_index(0)
         for i in range(n):
             value = values[i]
             values[count], weights[count] = value, weights[i]
-            count += np.uintp((value - pivot) * sign > 0)
-        n = np.int64(count)
+            count += as_index((value - pivot) * sign > 0)
+        n = as_int(count)
 
 
 @kernel
@@ -64,7 +74,7 @@ def median_of_rows(X: Rows, weights: Vector, rows: Indices, center: OutVector) -
         width = min(STRIPE, d - first)
         for i in range(n):
             for j in range(width):
-                columns[j, i] = X[np.uintp(rows[i]), np.uintp(first + j)]
+                columns[j, i] = X[as_index(rows[i]), as_index(first + j)]
         for j in range(width):
             for i in range(n):
                 scratch[i] = given[i]

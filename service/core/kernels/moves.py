@@ -11,6 +11,7 @@ from service.core.kernels.compiler import (
     Rows,
     Tiles,
     Vector,
+    as_int,
     inner,
     kernel,
 )
@@ -37,7 +38,7 @@ def add_seeds(
 ) -> Array:
     """Greedy k-means++: for each row of `draws`, the candidate that lowers the potential most.
 
-    `closest` holds each row's distance to the seeds so far. All trials share one pass over the rows.
+    `closest` holds each row's distance to the seeds so far. The trials share one pass.
     """
     (steps, trials), d = draws.shape, X.shape[1]
     seeds, drawn = np.empty(steps, np.int32), np.empty(trials, np.int32)
@@ -73,7 +74,7 @@ def add_seeds(
 def _merge_cost(centers: Array, masses: Array, a: int, b: int, manhattan: bool) -> float:
     """Ward's cost. By Manhattan distance, the lighter cluster travels to the heavier."""
     joint = min(masses[a], masses[b]) if manhattan else 1 / (1 / masses[a] + 1 / masses[b])
-    return joint * distance(centers, a, centers, b, manhattan)
+    return float(joint) * distance(centers, a, centers, b, manhattan)
 
 
 @kernel
@@ -94,7 +95,7 @@ def merge_centers(centers: OutMatrix, masses: OutVector, k: int, manhattan: bool
             if cost < costs[b]:
                 costs[b], partners[b] = cost, a
     while count > k:
-        a = np.int64(0)
+        a = as_int(0)
         for other in range(count):
             a = other if costs[other] < costs[a] else a
         if partners[a] < 0:
@@ -140,7 +141,7 @@ def move_rows(
     for mass in masses:
         lightest = min(lightest, mass)
     for i in range(len(X)):
-        old, weight = np.int64(labels[i]), weights[i]
+        old, weight = as_int(labels[i]), weights[i]
         if masses[old] <= weight * (1 + 1e-6):
             continue
         own = distance(X, i, centers, old, False)

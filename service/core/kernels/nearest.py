@@ -10,6 +10,8 @@ from service.core.kernels.compiler import (
     OutVector,
     Rows,
     allocating,
+    as_index,
+    as_int,
     inner,
     kernel,
 )
@@ -62,7 +64,7 @@ def _pack(X: Array, rows: Array, start: int, origin: Array, scale: float, tile: 
         if d < 8:
             for j in range(d):
                 for i, row in enumerate((r0, r1, r2, r3, r4, r5, r6, r7)):
-                    tile[j, lane + i] = (X[np.uintp(row), j] - origin[j]) * scale
+                    tile[j, lane + i] = (X[as_index(row), j] - origin[j]) * scale
             continue
         for step in range(0, d, 8):
             j = min(step, d - 8)  # the last eight columns may overlap those before
@@ -133,7 +135,7 @@ def nearest(
         _pack(X, rows, start, origin, scale, tile)
         _screen(tile, screened, norms, manhattan, scores, report)
         for lane in range(min(SINGLES, len(rows) - start)):
-            label, gap = np.int64(report[LABEL, lane]), report[GAP, lane] * unscale
+            label, gap = as_int(report[LABEL, lane]), report[GAP, lane] * unscale
             if not gap > 0:  # a near tie, or an overflow
                 label, gap, best = 0, 0.0, np.inf
                 for c in range(k):
@@ -141,7 +143,7 @@ def nearest(
                         exact = distance(X, rows[start + lane], centers, c, manhattan)
                         if exact < best:
                             label, best = c, exact
-            labels[np.uintp(start + lane)], gaps[np.uintp(start + lane)] = label, gap
+            labels[as_index(start + lane)], gaps[as_index(start + lane)] = label, gap
 
 
 @kernel

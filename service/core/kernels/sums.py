@@ -11,6 +11,7 @@ from service.core.kernels.compiler import (
     OutVector,
     Rows,
     Vector,
+    as_index,
     inner,
     kernel,
 )
@@ -32,12 +33,12 @@ def _add_row(X: Array, i: int, weight: float, sums: Array, slot: int) -> None:
             store(sums, place + j, multiply_add(values, weight, load_eight(sums, place + j)))
             sizes = sizes + absolute(values)
         bulk = total(sizes)
-    row, into = np.uintp(i), np.uintp(slot)
-    for j in range(np.uintp(d - d % 8), np.uintp(d)):
+    row, into = as_index(i), as_index(slot)
+    for j in range(as_index(d - d % 8), as_index(d)):
         sums[into, j] += weight * X[row, j]
         bulk += abs(X[row, j])
-    sums[into, np.uintp(d)] += weight
-    sums[into, np.uintp(d + 1)] += weight * bulk
+    sums[into, as_index(d)] += weight
+    sums[into, as_index(d + 1)] += weight * bulk
 
 
 @kernel
@@ -58,8 +59,8 @@ def relabel(
     k, d = centers.shape
     doubtful, count = np.empty(len(X), np.int32), 0
     for i in range(len(X)):
-        gaps[i] -= drift[np.uintp(max(labels[i], 0))]
-        doubtful[np.uintp(count)] = i
+        gaps[i] -= drift[as_index(max(labels[i], 0))]
+        doubtful[as_index(count)] = i
         count += gaps[i] <= 0
     found, found_gaps = np.empty(count, np.int32), np.empty(count)
     if count:
@@ -67,7 +68,7 @@ def relabel(
     changed, slots, used = np.empty(k, np.int32), np.zeros(k, np.int32), 0
     sums = np.empty((min(k, 2 * count), d + 2))
     for n in range(count):
-        i = np.uintp(doubtful[n])
+        i = as_index(doubtful[n])
         old, new = labels[i], found[n]
         labels[i], gaps[i] = new, found_gaps[n]
         if old != new:
@@ -137,7 +138,7 @@ def drifts(old: Matrix, new: Matrix, manhattan: bool, drift: OutVector) -> float
 def totals(labels: Indices, values: Vector, weights: Vector, k: int) -> Array:
     result = np.zeros(k)
     for i in range(len(labels)):
-        result[np.uintp(labels[i])] += values[i] * weights[i]
+        result[as_index(labels[i])] += values[i] * weights[i]
     return result
 
 
@@ -155,8 +156,8 @@ def moments(X: Rows, weights: Vector, labels: Indices, origins: Matrix) -> Array
             step = load_eight(X, i * d + j) - load_eight(origins, first)
             store(sums, first, multiply_add(step, weight, load_eight(sums, first)))
             store(sums, second, multiply_add(step * step, weight, load_eight(sums, second)))
-        for j in range(np.uintp(d - d % 8), np.uintp(d)):
-            gap = X[i, j] - origins[np.uintp(c), j]
-            sums[0, np.uintp(c), j] += weight * gap
-            sums[1, np.uintp(c), j] += weight * gap * gap
+        for j in range(as_index(d - d % 8), as_index(d)):
+            gap = X[i, j] - origins[as_index(c), j]
+            sums[0, as_index(c), j] += weight * gap
+            sums[1, as_index(c), j] += weight * gap * gap
     return sums

@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from service.core.kernels.compiler import Array, Matrix, OutMatrix, Tiles, allocating, inner, kernel
+from service.core.kernels.compiler import (
+    Array,
+    Matrix,
+    OutMatrix,
+    Tiles,
+    allocating,
+    as_index,
+    as_int,
+    inner,
+    kernel,
+)
 from service.core.kernels.lanes import (
     DOUBLES,
     absolute,
@@ -51,7 +61,7 @@ def padded(values: Array) -> Array:
 def aligned(rows: int, lanes: int, dtype: Any) -> Array:
     """Uninitialised, and starting on a cache line: a vector that straddles two loads slowly."""
     memory = np.empty(rows * lanes + 16, dtype)
-    skip = (64 - np.int64(memory.ctypes.data) % 64) % 64 // memory.itemsize
+    skip = (64 - as_int(memory.ctypes.data) % 64) % 64 // memory.itemsize
     return memory[skip : skip + rows * lanes].reshape(rows, lanes)
 
 
@@ -67,7 +77,7 @@ def distance(A: Array, a: int, B: Array, b: int, manhattan: bool) -> float:
             sums = sums + (absolute(step) if manhattan else step * step)
         result = total(sums)
     for j in range(done, d):
-        gap = np.float64(A[np.uintp(a), np.uintp(j)]) - B[np.uintp(b), np.uintp(j)]
+        gap = np.float64(A[as_index(a), as_index(j)]) - B[as_index(b), as_index(j)]
         result += abs(gap) if manhattan else gap * gap
     return result
 
@@ -85,8 +95,8 @@ def sum_terms(form: int, tile: Array, others: Array, start: int, stop: int, out:
     """`out` needs three rows to spare. Give a constant `form`, so that its branches fold away."""
     d, lanes = tile.shape
     for first in range(start, stop, 4):
-        a, b = np.uintp(first), np.uintp(min(first + 1, stop - 1))
-        c, e = np.uintp(min(first + 2, stop - 1)), np.uintp(min(first + 3, stop - 1))
+        a, b = as_index(first), as_index(min(first + 1, stop - 1))
+        c, e = as_index(min(first + 2, stop - 1)), as_index(min(first + 3, stop - 1))
         to_a = to_b = to_c = to_e = filled(tile, 0)
         for j in range(d):
             column = load(tile, j * lanes)

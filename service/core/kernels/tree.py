@@ -19,6 +19,7 @@ from service.core.kernels.compiler import (
     Tiles,
     Vector,
     allocating,
+    as_int,
     inner,
     kernel,
 )
@@ -63,7 +64,7 @@ def split_nodes(
     """Box and halve nodes `first` to `last`, whose parents are done. Sorts X and `order`."""
     d = X.shape[1]
     for node in range(first, last):
-        start, stop, axis = np.int64(nodes[node, START]), np.int64(nodes[node, STOP]), 0
+        start, stop, axis = as_int(nodes[node, START]), as_int(nodes[node, STOP]), 0
         for j in range(d):
             boxes[node, j] = boxes[node, d + j] = X[start, j]
         for i in range(start, stop):
@@ -108,7 +109,7 @@ def _visit(
     `stack[0]` counts the nodes that wait, and the nearer child is the next to come off.
     """
     top, node = stack[0], stack[stack[0]]
-    stack[0], start, stop = top - 1, np.int64(nodes[node, START]), np.int64(nodes[node, STOP])
+    stack[0], start, stop = top - 1, as_int(nodes[node, START]), as_int(nodes[node, STOP])
     if not _reaches(tile, bounds, boxes, node, manhattan):
         return range(start, start)
     right = nodes[node, RIGHT]
@@ -142,7 +143,7 @@ def nearest_rows(
     found: OutIndexTable,
     raws: OutMatrix,
 ) -> None:
-    """Each query's nearest rows, by distance and then by row number. `raws` starts at the radius."""
+    """Each query's nearest rows, by distance and then by number. `raws` starts at the radius."""
     (out, bounds, stack), last = _scratch(), found.shape[1] - 1
     for t in range(len(tiles)):
         tile, first = tiles[t], t * DOUBLES
@@ -205,7 +206,7 @@ def weigh_neighbors(
 def _root(parents: Array, row: int) -> int:
     while parents[row] != row:
         parents[row] = parents[parents[row]]
-        row = np.int64(parents[row])
+        row = as_int(parents[row])
     return row
 
 
@@ -213,7 +214,7 @@ def _root(parents: Array, row: int) -> int:
 def _is_joined(nodes: Array, node: int, parents: Array, joined: Array) -> bool:
     """Whether all of a node's rows are known to be connected. Once so, always so."""
     if not joined[node]:
-        start, right = np.int64(nodes[node, START]), nodes[node, RIGHT]
+        start, right = as_int(nodes[node, START]), nodes[node, RIGHT]
         if right and not (joined[node + 1] and joined[right]):
             return False
         root, stride = _root(parents, start), nodes[right, START] - start if right else 1
@@ -244,7 +245,7 @@ def link_neighbors(
         stack[0], stack[1] = 1, 0
         while stack[0]:
             node = stack[stack[0]]
-            start = np.int64(nodes[node, START])
+            start = as_int(nodes[node, START])
             if start > first:
                 stack[0] -= 1
                 continue

@@ -74,7 +74,7 @@ class Sweep:
 
     @cached_property
     def _references(self) -> list[Points]:
-        """Uniform rows in the tighter of two boxes round the data (Tibshirani, Walther and Hastie 2001)."""
+        """Uniform rows in the tighter of the data's two boxes (Tibshirani et al. 2001)."""
         points, mean = self.points, self.points.moments.means
         sample = points.thin(REFERENCE_ROWS).values - mean
         axes = np.linalg.svd(sample[:: max(len(sample) // 500, 1)], full_matrices=False).Vh

@@ -89,7 +89,7 @@ def weigh(trials: dict[int, Trial], votes: dict[str, int]) -> Verdict:
         return Verdict(last, "medium", f"The rows are copies of only {last} distinct rows.")
     sharpest = max(bend.values(), default=0)
     if first == 1 and (last == 1 or (votes.get("gap", 1) == 1 and sharpest < SHARP_BEND)):
-        reason = "No k fits clearly better than it would on evenly spread rows, so there is no structure."
+        reason = "There is no structure: no k fits clearly better than on evenly spread rows."
         return Verdict(1, "medium" if len(trials) > 3 else "low", reason)
     support = {k: float(np.log2(np.clip(bend.get(k, 1), 1, MOST_BEND))) for k in trials if k > 1}
     for name, weight in WEIGHTS.items():

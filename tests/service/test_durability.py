@@ -1,0 +1,156 @@
+"""Nothing acknowledged is lost."""
+
+import json
+import os
+import random
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.data import EIGHT, blobs, noise
+from tests.server import Server, npy, ok, problem
+
+RELEASES = sorted((Path(__file__).parents[1] / "releases").glob("format-*"))
+
+
+def every_model(api):
+    models, token = [], ""
+    while token is not None:
+        page = ok(api.get("/v1/models", params={"page_size": 1000, "page_token": token}))
+        models, token = models + page["models"], page["next_page_token"]
+    return models
+
+
+def test_kills_during_fits_and_deletes(tmp_path):
+    """KILL_ROUNDS=100 is the long run."""
+    X, rng = blobs(60)[0], random.Random(0)
+    kept, deleted, versions, checked = {}, set(), [], set()
+
+    def churn(api, seed):
+        rng = random.Random(seed)
+        with suppress(httpx.TransportError):
+            for _ in range(10_000):
+                model = api.fit(X, k=rng.randint(2, 5), name=rng.choice(["a", "b", None]))
+                versions.append((model["name"], model["version"] or model["id"]))
+                if rng.random() < 0.5:
+                    kept[model["id"]] = model["labels"]
+                else:
+                    assert api.delete(f"/v1/models/{model['id']}").status_code == 204
+                    deleted.add(model["id"])
+
+    with Server(tmp_path) as server, ThreadPoolExecutor(4) as pool:
+        for _ in range(int(os.environ.get("KILL_ROUNDS", 4))):
+            clients = [pool.submit(churn, server.api, rng.random()) for _ in range(4)]
+            time.sleep(rng.uniform(0.2, 0.6))
+            server.stop(signal.SIGKILL)
+            for client in clients:
+                client.result()
+            shown = {model["id"] for model in every_model(server.start().api)}
+            assert kept.keys() <= shown
+            assert not shown & deleted
+            for model_id in shown - checked:
+                labels = server.api.predict(model_id, X)["labels"]
+                assert labels == kept.get(model_id, labels)
+            checked |= shown
+        assert all(server.api.predict(ref, X)["labels"] == labels for ref, labels in kept.items())
+    assert kept and deleted
+    assert len(set(versions)) == len(versions)
+
+
+def survives_having_no_room(server, take_room, give_room):
+    api, wide = server.api, npy(noise(300, 300))
+    model = api.fit(EIGHT, k=2, name="kept")
+    take_room()
+    for answer in (
+        api.try_fit(wide, format="npy", k=99, name="kept"),
+        api.send_rows("/v1/jobs/fit", wide, format="npy"),
+    ):
+        assert "disk is full" in problem(answer, 503)
+    assert api.predict("kept", EIGHT)["labels"] == model["labels"]
+    assert [path.name for path in server.data.glob("*/*")] == [f"{model['id']}.joblib"]
+    give_room()
+    assert api.fit(wide, format="npy", k=99, name="kept")["version"] == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_a_file_that_cannot_grow(tmp_path):
+    def limit(size):
+        resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    with Server(tmp_path) as server:
+        survives_having_no_room(
+            server, lambda: limit(200_000), lambda: limit(resource.RLIM_INFINITY)
+        )
+
+
+def test_a_full_disk(tmp_path):
+    (disk := tmp_path / "data").mkdir()
+    if subprocess.run(
+        f"mount -t tmpfs -o size=4m tmpfs '{disk}'", shell=True, capture_output=True
+    ).returncode:
+        pytest.skip("mounting a small disk needs root")
+
+    def fill():
+        with suppress(OSError):
+            (disk / "ballast").write_bytes(bytes(2**22))
+
+    try:
+        with Server(tmp_path) as server:
+            survives_having_no_room(server, fill, (disk / "ballast").unlink)
+    finally:
+        subprocess.run(["umount", disk], check=True)
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_released_data_directory_opens_whole(tmp_path, release):
+    shutil.copytree(release / "data", tmp_path / "data")
+    recorded = json.loads((release / "answers.json").read_text())
+
+    def contains(answer, old):
+        """Later releases may add fields."""
+        if isinstance(old, dict):
+            return all(contains(answer[key], value) for key, value in old.items())
+        if isinstance(old, list):
+            return len(answer) == len(old) and all(map(contains, answer, old))
+        return answer == (pytest.approx(old, abs=1e-9) if isinstance(old, float) else old)
+
+    with Server(tmp_path) as server:
+        for request, old in recorded["exchanges"]:
+            assert contains(ok(server.api.request(**request)), old), request
+        for model in every_model(server.api):
+            assert server.api.get(f"/v1/models/{model['id']}/report").status_code == 200
+        assert server.api.finished(recorded["unfinished_job"])["state"] == "succeeded"
+        assert server.api.fit(EIGHT, k=2, name="deleted")["version"] == 2
+
+
+def test_prune_spares_aliases_and_asks_what_to_remove(tmp_path):
+    def prune(*arguments):
+        command = [sys.executable, "-m", "service", "prune", *arguments]
+        return subprocess.run(command, env=server.env, capture_output=True, text=True)
+
+    def left():
+        return [model["version"] for model in every_model(server.api)]
+
+    with Server(tmp_path) as server:
+        for name in (None, "a", "a", "a", "a"):
+            server.api.fit(EIGHT, k=2, name=name)
+        ok(server.api.put("/v1/models/a:1/aliases/prod"))
+        server.api.predict("a:2", EIGHT)
+        assert prune().returncode == 1
+        assert "Would delete 2" in prune("--keep", "1", "--dry-run").stdout
+        assert "Deleted 0" in prune("--keep", "1", "--older-than", "1h").stdout
+        prune("--keep", "2")
+        assert left() == [4, 3, 1, None]
+        problem(server.api.try_predict("a:2", EIGHT), 404)
+        prune("--older-than", "0s")
+        assert left() == [1]
+        assert len(list(server.data.glob("models/*"))) == 1

@@ -1,0 +1,141 @@
+"""CSV as people really save it."""
+
+import csv
+import io
+
+import pytest
+
+from tests.data import codes
+from tests.server import problem
+
+CLEAN = "name,a,b\nAnn,1.5,2000\nBob,-2,4500.25\nCy,9.25,1000\nDi,8,30\n"
+SEMICOLONS = CLEAN.replace(",", ";")
+VARIANTS = {
+    "semicolons": SEMICOLONS,
+    "decimal commas": SEMICOLONS.replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r", 2),
+    "spaces": CLEAN.replace(",", " , "),
+    "spaces and quotes": CLEAN.replace(",2000", ', "2,000"'),
+    "titles": "Sales, 2024\nRows,4\n\n" + CLEAN,
+    "padded title": "Sales,,\n,,\n" + CLEAN,
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "a rule under the header": CLEAN.replace("Ann", ",-,---\nAnn"),
+    "group names": ",Figures,\n" + CLEAN,
+    "empty rows": CLEAN.replace("\nBob", "\n\n  \n,,\nBob") + "\n,,\n\n",
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "trailing separator below the header": CLEAN.replace("\n", ",\n").replace("b,\n", "b\n", 1),
+    "thousands commas": CLEAN.replace("2000", '"2,000"').replace("4500.25", '"4,500.25"'),
+    "thousands points": "name;a;b\nAnn;1,5;2.000\nBob;-2;4.500,25\nCy;9,25;1.000\nDi;8;30",
+    "thousands spaces": SEMICOLONS.replace("4500.25", "4\u00a0500,25"),
+    "currency": CLEAN.replace("2000", "$2000").replace("-2", "($2.00)"),
+    "percent and minus": CLEAN.replace("1.5", "150%").replace("-2", "\u22122"),
+    "a quote in text": CLEAN.replace("Ann", 'Ann 5"'),
+    "a line break in text": CLEAN.replace("Ann", '"A,\nnn"'),
+    "a line break in the header": CLEAN.replace("name", '"full\nname"'),
+    "like a zlib header": CLEAN.replace("name", "x^2"),
+    "total": CLEAN + "Total,16.75,7530.25\n",
+    "total of something else": CLEAN + "\nGrand Total:,,99\n",
+    "unlabelled total": CLEAN + ",16.75,7530.25\n",
+    "average": CLEAN + "Average,4.1875,1882.56\n",
+    "subtotals": CLEAN.replace("Cy", "North total,-0.5,6500.25\nCy") + "South total,17.25,1030\n",
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_variant_reads_as_the_clean_file(api, variant):
+    model, expected = api.fit(VARIANTS[variant], k=2), api.fit(CLEAN, k=2)
+    for key in ("features", "centers", "labels"):
+        assert model[key] == expected[key]
+    assert api.predict(expected, VARIANTS[variant])["labels"] == expected["labels"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "features", "center"),
+    [
+        ("1,2\n3,4\n5,6", {}, ["x0", "x1"], [3, 4]),
+        ("1, 2\n3, 4\n", {}, ["x0", "x1"], [2, 3]),
+        ("1.5 2\n2.5 4\n", {}, ["x0", "x1"], [2, 3]),
+        ("1,5;2,5\n3,5;4,5\n", {}, ["x0", "x1"], [2.5, 3.5]),
+        ("Ann,NA,2\nBob,3,4\nCy,5,6\n", {}, ["x1", "x2"], [4, 4]),
+        ("Weight, kg;Height, cm\n1,5;2,5\n3,5;4,5\n", {}, ["Weight, kg", "Height, cm"], [2.5, 3.5]),
+        ("country,2019,2020\nA,1,2\nB,3,4\n", {}, ["2019", "2020"], [2, 3]),
+        (",0,1\n0,1.5,2\n1,2.5,4\n", {}, ["0", "1"], [2, 3]),
+        ("1,2\n3,4\n5,6", {"header": True}, ["1", "2"], [4, 5]),
+        ("a,a\n1,2\n", {}, ["a", "a_2"], [1, 2]),
+        ("^a$,*\n1,2\n", {}, ["^a$", "*"], [1, 2]),
+        ("my score\n1\n2\n", {}, ["my score"], [1.5]),
+        ("x\n1,5\n2,5\n", {"delimiter": ";"}, ["x"], [2]),
+        ('x\n"1,234"\n"1,236"\n', {"decimal": "."}, ["x"], [1235]),
+        ("x;y\n1.234;1\n1.236;1\n", {"decimal": ","}, ["x", "y"], [1235, 1]),
+        ("x;y\n1.234;1.5\n1.236;1.5\n", {}, ["x", "y"], [1.235, 1.5]),
+        ("a,b\n1,n/a\nNA,2\n3,#N/A\n?,4\n", {}, ["a", "b"], [2, 3]),
+        (
+            "a;b\n1;-200,0\n3;2,5\nnone given;-200\n2;3,5",
+            {"na_values": ["-200", "None Given"]},
+            ["a", "b"],
+            [2, 3],
+        ),
+        ("rating,a\npoor,1\ngood,2\ngood,4\naverage,9\n", {}, ["a"], [4]),
+        ("é,b\n1,2\n".encode("cp1252"), {"charset": "windows-1252"}, ["é", "b"], [1, 2]),
+        ("é\tb\n1\t2\n".encode("utf-16"), {"charset": "utf-16"}, ["é", "b"], [1, 2]),
+    ],
+)
+def test_the_right_values_are_read(api, text, options, features, center):
+    model = api.fit(text, k=1, **options)
+    assert (model["features"], model["centers"]) == (features, [pytest.approx(center)])
+
+
+def test_a_late_decimal(api):
+    model = api.fit("1\n" * 100_000 + "2.5\n", k=2)
+    assert (model["n_rows"], model["centers"]) == (100_001, [[1], [2.5]])
+
+
+@pytest.mark.parametrize("row", [2, 3, 5000])
+@pytest.mark.parametrize("line", ["7", "7,#DIV/0!", "7,about 5", "7,inf", '7,"1,5.2"'])
+def test_a_bad_row_is_placed(api, row, line):
+    lines = ["a,b", *(f"{i * i},{i % 7}" for i in range(6000))]
+    lines[row - 1] = line
+    assert f'row {row}, column "b"' in problem(api.try_fit("\n".join(lines), k=2), 422)
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "words"),
+    [
+        ('x\n"1,234"\n"5,678"\n', 422, "`decimal`"),
+        ("x;y\n1.234;1\n5.678;2\n", 422, "`decimal`"),
+        ("x\n1,5\n2,5\n", 422, "`delimiter`"),
+        ("a,b\nkg,cm\n1,2\n3,4\n5,6\n", 422, 'row 2, column "a"'),
+        ("Title\n\na,b\n1,2\n\n3,x\n5,6\n", 422, 'row 6, column "b"'),
+        ("a,b\n1,2\n3,4,5\n6,7\n", 422, "row 3"),
+        ("a,b\n1,2\n3,#DIV/0!\n5,#DIV/0!\n", 422, "#DIV/0!"),
+        ("about 5,2\n3,4\n5,6\n7,8\n", 422, "row 1"),
+        ('a,b\n1,"2\n3,4\n', 400, "quotes"),
+        ("a,b\n", 422, "no rows"),
+        ("\n \n", 422, "no rows"),
+        ("a,b\nx,y\n", 422, "`categorical`"),
+        ("é,b\n1,2\n".encode("cp1252"), 400, "`charset`"),
+    ],
+)
+def test_what_is_unclear_names_its_cause(api, text, status, words):
+    assert words in problem(api.try_fit(text, k=1), status)
+
+
+def test_rows_come_back_as_sent_with_formulas_made_text(api):
+    text = (
+        "id,=cmd,Cluster,x\n001,=1+1,a,-1.50\n002,@SUM(A1),-b,-1.25\n003,+1+1,c,9\nTotal,,,6.25\n"
+    )
+    answer = api.try_fit(text, k=2, headers={"accept": "text/csv"})
+    assert list(csv.reader(io.StringIO(answer.text))) == [
+        ["id", "'=cmd", "Cluster", "x", "cluster_2"],
+        ["001", "'=1+1", "a", "-1.50", "0"],
+        ["002", "'@SUM(A1)", "'-b", "-1.25", "0"],
+        ["003", "'+1+1", "c", "9", "1"],
+        ["Total", "", "", "6.25", ""],
+    ]
+    assert (answer.status_code, answer.headers["partita-warnings"]) == (201, "totals_row")
+    assert codes(api.get(answer.headers["location"]).json()) == ["totals_row"]
