@@ -77,19 +77,25 @@ class Cluster:
     def map(
         self, work: Callable[..., Result], items: list[Any], run: Run, *arguments: Any
     ) -> list[Result]:
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker
 
         futures = self.submit(work, items, *arguments)
         try:
-            while True:
-                run.check()
-                with suppress(TimeoutError):
-                    wait(futures, timeout=0.3)
-                    return list(self.client.gather(futures))
-                if not self.client.nthreads():
+            for future in futures:
+                while not _ends_soon(future):
+                    run.check()
                     self.client.wait_for_workers(1, timeout=10)
+            run.check()
+            return list(self.client.gather(futures, direct=True))
         except (OSError, CancelledError, KilledWorker) as error:
             raise Unavailable("The Dask cluster was lost during the fit. Try again.") from error
+
+
+def _ends_soon(future: Any) -> bool:
+    with suppress(TimeoutError):
+        if not future.done():
+            future.exception(timeout=0.3)  # waits, and fetches no result
+    return bool(future.done())
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Partita beside its peers, in one run. See docs/performance.md."""

@@ -1,0 +1,176 @@
+"""k-means: speed and optima."""
+
+import csv
+import warnings
+from functools import cache
+
+import numpy as np
+from sklearn.cluster import KMeans
+
+from benchmarks.bench import (
+    compared,
+    core_fit,
+    excess,
+    generate,
+    inertia,
+    load,
+    ms,
+    post,
+    public,
+    race,
+    service,
+    shape,
+    timed,
+)
+from tests.server import npy
+
+SHAPES = [
+    (100_000, 2, 100),
+    (1_000_000, 8, 16),
+    (200_000, 32, 64),
+    (100_000, 128, 256),
+    (50_000, 768, 100),
+]
+DEFAULT_FITS = [
+    ("separated", 100_000, 2, 8),
+    ("overlapping", 100_000, 2, 100),
+    ("unclustered", 100_000, 4, 1024),
+    ("separated", 200_000, 16, 2),
+    ("skewed", 300_000, 6, 20),
+    ("separated", 1_000_000, 8, 16),
+    ("sorted", 1_000_000, 8, 16),
+    ("overlapping", 5_000_000, 3, 10),
+    ("duplicated", 400_000, 12, 40),
+    ("integer", 250_000, 24, 30),
+    ("separated", 200_000, 32, 64),
+    ("unclustered", 200_000, 32, 64),
+    ("embeddings", 100_000, 128, 256),
+    ("separated", 100_000, 256, 10),
+    ("separated", 100_000, 768, 100),
+    ("embeddings", 100_000, 768, 50),
+]
+SMALL_FITS = [
+    ("overlapping", 50, 4, 3),
+    ("overlapping", 2_000, 10, 8),
+    ("overlapping", 20_000, 16, 20),
+]
+
+
+def lloyd():
+    yield "Rows", "scikit-learn", "Partita", "Speed", "Same labels"
+    for n, d, k in SHAPES:
+        X = generate("overlapping", n, d, k)
+        start = X[:k].copy()
+        peer, ours = race(
+            lambda _: KMeans(k, init=start, n_init=1, max_iter=20, tol=0).fit(X),
+            lambda _: core_fit(X, initial_centers=start, max_iter=20, tol=0),
+        )
+        assert peer.result[0].n_iter_ == ours.result[0].n_iter == 20
+        same = np.mean(peer.result[0].labels_ == ours.result[0].assignment.labels)
+        yield shape(n, d, k), *compared(peer, ours), f"{same:.1%}"
+
+
+def default_fit():
+    yield "Data", "Rows", "scikit-learn", "Partita", "Speed", "Inertia"
+    speeds, ratios = [], []
+    with service() as server:
+        for kind, n, d, k in DEFAULT_FITS + SMALL_FITS:
+            body = npy(X := generate(kind, n, d, k))
+            peer, ours = race(
+                lambda seed: KMeans(k, random_state=seed).fit(X).cluster_centers_,
+                lambda seed: post(
+                    server.port, f"/v1/models?k={k}&seed={seed}", body, "application/x-npy"
+                )["centers"],
+                seeds=5 if n * d * k < 2e8 else 3,
+            )
+            theirs, mine = (
+                [inertia(X, centers) for centers in each.result] for each in (peer, ours)
+            )
+            speeds.append(peer.seconds / ours.seconds)
+            ratios.append(np.mean(mine) / np.mean(theirs))
+            yield kind, shape(n, d, k), *compared(peer, ours), excess(mine, theirs)
+            if len(speeds) == len(DEFAULT_FITS):
+                yield (
+                    "**mean of the above**",
+                    "",
+                    "",
+                    "",
+                    f"**{np.exp(np.log(speeds).mean()):.1f}x**",
+                    f"**{excess(ratios, 1)}**",
+                )
+
+
+def optima():
+    from bkmeans import BKMeans
+
+    cases = list(csv.DictReader(public("optimum/best_known.csv").read_text().splitlines()))
+    rows = cache(lambda name: load(f"optimum/{name}"))
+    best = np.array([float(case["wcss"]) for case in cases])
+    proven = np.array([case["status"] == "proven" for case in cases])
+    fitters = {
+        "scikit-learn": lambda X, k, seed: KMeans(k, random_state=seed).fit(X).cluster_centers_,
+        "bkmeans": lambda X, k, seed: BKMeans(k, random_state=seed).fit(X).cluster_centers_,
+    } | {
+        f"Partita `{effort}`": lambda X, k, seed, effort=effort: (
+            core_fit(X, seed, k=k, effort=effort).clustering.centers
+        )
+        for effort in ("fast", "balanced", "thorough")
+    }
+    yield "Fitter", "Mean excess", "Worst", "Proven optima found", "Total time"
+    for name, fitter in fitters.items():
+        found, seconds = np.empty((3, len(cases))), 0.0
+        for seed in range(3):
+            with warnings.catch_warnings(action="ignore"):
+                run = timed(
+                    lambda: [fitter(rows(case["name"]), int(case["k"]), seed) for case in cases]
+                )
+            found[seed] = [
+                inertia(rows(case["name"]), centers)
+                for case, centers in zip(cases, run.result, strict=True)
+            ]
+            seconds += run.seconds / 3
+        over = np.maximum(found / best - 1, 0)
+        yield (
+            name,
+            f"{over.mean():.3%}",
+            f"{over.max():.2%}",
+            f"{(over[:, proven] < 1e-5).sum()} of {3 * proven.sum()}",
+            ms(seconds),
+        )
+
+
+def embeddings():
+    import faiss
+    from superkmeans import SuperKMeans
+
+    def by_faiss(X, k, seed, **options):
+        (model := faiss.Kmeans(X.shape[1], k, seed=seed, **options)).train(X)
+        model.index.search(X, 1)
+        return model.centroids
+
+    def by_superkmeans(X, k, seed):
+        model = SuperKMeans(k, X.shape[1], seed=seed)
+        model.assign(X, centers := model.train(X))
+        return centers
+
+    yield "Rows", "Partita", "Peer", "Peer's time", "Partita's", "Speed", "Inertia"
+    for n, d, k in SHAPES[3:]:
+        X = generate("embeddings", n, d, k)
+        rivals = [
+            ({"effort": "fast"}, "faiss", lambda seed: by_faiss(X, k, seed)),
+            ({"effort": "fast", "max_iter": 6}, "faiss", lambda seed: by_faiss(X, k, seed)),
+            ({"effort": "fast"}, "superkmeans", lambda seed: by_superkmeans(X, k, seed)),
+            (
+                {"metric": "cosine"},
+                "faiss, spherical, all rows",
+                lambda seed: by_faiss(X, k, seed, spherical=True, max_points_per_centroid=n),
+            ),
+        ]
+        for plan, name, rival in rivals:
+            peer, ours = race(rival, lambda seed: core_fit(X, seed, k=k, **plan).clustering.centers)
+            costs = ([inertia(X, centers) for centers in each.result] for each in (ours, peer))
+            asked = " ".join(f"`{key}={value}`" for key, value in plan.items())
+            yield shape(n, d, k), asked, name, *compared(peer, ours), excess(*costs)
+
+
+SUITES = [lloyd, default_fit, optima, embeddings]
