@@ -158,7 +158,6 @@ def embeddings():
         X = generate("embeddings", n, d, k)
         rivals = [
             ({"effort": "fast"}, "faiss", lambda seed: by_faiss(X, k, seed)),
-            ({"effort": "fast", "max_iter": 6}, "faiss", lambda seed: by_faiss(X, k, seed)),
             ({"effort": "fast"}, "superkmeans", lambda seed: by_superkmeans(X, k, seed)),
             (
                 {"metric": "cosine"},

@@ -156,7 +156,10 @@ def mlserver(X):
         "implementation": "mlserver_sklearn.SKLearnModel",
         "parameters": {"uri": "model.joblib"},
     }
-    train = "import joblib, numpy, sklearn.cluster as c; joblib.dump(c.KMeans(16).fit(numpy.load('X.npy')), 'model.joblib')"
+    train = (
+        "import joblib, numpy, sklearn.cluster as cluster;"
+        "joblib.dump(cluster.KMeans(16).fit(numpy.load('X.npy')), 'model.joblib')"
+    )
     with tempfile.TemporaryDirectory() as folder:
         for name, content in {
             "settings.json": dumps(**settings),

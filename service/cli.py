@@ -5,7 +5,9 @@ import os
 import re
 import socket
 import sys
+from contextlib import suppress
 
+from platformdirs import user_cache_path
 from pydantic import ValidationError
 
 from service.errors import PartitaError
@@ -70,6 +72,7 @@ def _serve(settings: Settings, _: argparse.Namespace) -> None:
             f"partita: other machines can reach {settings.host}. Set PARTITA_API_KEYS, or pass "
             "--no-auth."
         )
+    _place_kernel_cache(settings)
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     with socket.create_server(
         (settings.host, settings.port), family=family, backlog=2048
@@ -77,6 +80,15 @@ def _serve(settings: Settings, _: argparse.Namespace) -> None:
         from service.api.server import serve
 
         serve(settings, listener)
+
+
+def _place_kernel_cache(settings: Settings) -> None:
+    """A service account may have no home to keep compiled kernels in."""
+    cache = user_cache_path("partita")
+    with suppress(OSError):
+        cache.mkdir(parents=True, exist_ok=True)
+    if not os.access(cache, os.W_OK):
+        os.environ.setdefault("NUMBA_CACHE_DIR", str(settings.data_dir.resolve() / "kernels"))
 
 
 def _prune(settings: Settings, arguments: argparse.Namespace) -> None:
@@ -98,9 +110,9 @@ def _prune(settings: Settings, arguments: argparse.Namespace) -> None:
     print(f"{'Would delete' if arguments.dry_run else 'Deleted'} {len(rows)} models.")
 
 
-def _openapi(*_: object) -> None:
+def _openapi(settings: Settings, _: argparse.Namespace) -> None:
     import json
 
     from service.api.app import create_app
 
-    print(json.dumps(create_app().openapi(), indent=2))
+    print(json.dumps(create_app(settings).openapi(), indent=2))

@@ -14,9 +14,9 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
 from service.api import health, jobs, models, problems, spec
-from service.api.gateway import Gateway
 from service.api.rows import ROUTES
 from service.api.state import Service
+from service.errors import PartitaError
 from service.settings import Settings
 
 DESCRIPTION = """Send rows; get clusters, a stored model and predictions.
@@ -26,9 +26,7 @@ NDJSON, Parquet, Arrow, xlsx or npy body under its own media type, with options 
 """
 
 
-def create_app() -> FastAPI:
-    settings = Settings()
-
+def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         app.state.service = service = Service(settings)
@@ -45,9 +43,11 @@ def create_app() -> FastAPI:
         static_url="/static",
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers=dict.fromkeys([HTTPException, RequestValidationError], problems.handle),
+        exception_handlers=dict.fromkeys(
+            [HTTPException, RequestValidationError, PartitaError, Exception], problems.handle
+        ),
     )
-    # Plain routes, first in line: FastAPI's own parsing would cost more than a small predict.
+    # Plain routes, since they read their own bodies. `spec` describes them.
     app.router.routes[:0] = [
         Route(route.path + twin, route.handle, methods=["POST"], name=route.name)
         for route in ROUTES
@@ -56,6 +56,5 @@ def create_app() -> FastAPI:
     for router in (models.router, jobs.router, health.router):
         app.include_router(router)
     app.add_route("/", lambda _: RedirectResponse("/docs"), name="home", include_in_schema=False)
-    app.add_middleware(Gateway, settings=settings)
     app.openapi = cache(lambda: spec.document(app))  # type: ignore[method-assign]
     return app

@@ -2,7 +2,8 @@
 
 import asyncio
 import io
-from collections.abc import AsyncIterator
+from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import parse_qsl
@@ -11,6 +12,7 @@ import numpy as np
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.types import Message
 
 from service.errors import Cancelled, Invalid, Malformed, TooLarge, Unsupported
 from service.operations.context import Context
@@ -72,23 +74,44 @@ class Sink:
         return self.stream.getvalue() if self.array is None else self.array[: self.size]
 
 
-async def _chunks(
-    request: Request, format: FormatName | None, length: int, context: Context
-) -> AsyncIterator[bytes]:
-    received, more = 0, True
-    while more:
-        try:
-            async with asyncio.timeout(STALL_SECONDS):
-                message = await request.receive()
-        except TimeoutError:
-            raise Malformed(f"The body stopped arriving for {STALL_SECONDS} seconds.") from None
-        if message["type"] != "http.request":
-            raise Cancelled("The client left.")
-        received, more = received + len(message["body"]), message["more_body"]
-        if received > length:  # it was not declared
-            check_length(received, format, context.settings)
-            context.claim.grow(len(message["body"]))
-        yield message["body"]
+class Inflow:
+    """Passes a body on as it arrives, and holds it to the limits if its length was not declared."""
+
+    def __init__(self, request: Request, format: FormatName | None, context: Context) -> None:
+        self.request, self.format, self.context, self.received = request, format, context, 0
+        self.declared = int(request.scope["header"].get(b"content-length", 0))
+        check_length(self.declared, format, context.settings)
+        context.claim.grow(self.declared * (1 if format == "npy" else 2))
+
+    async def pour(self, write: Callable[[bytes], object], directly: bool = False) -> None:
+        """With `directly`, `write` must not raise: the server's protocol will call it."""
+
+        def take(chunk: bytes) -> None:
+            self.received += len(chunk)
+            if self.received > self.declared:
+                check_length(self.received, self.format, self.context.settings)
+                self.context.claim.grow(2 * len(chunk))
+            write(chunk)
+
+        is_small, more = 0 < self.declared <= SMALL_BYTES, True
+        while more:
+            message = await (self.request.receive() if is_small else self._unless_stalled())
+            if message["type"] != "http.request":
+                raise Cancelled("The client left.")
+            take(message["body"])
+            more = message["more_body"]
+            if more and directly and self.declared:
+                self.request.scope["write_body"] = take
+
+    async def _unless_stalled(self) -> Message:
+        """A sender who stalls must not keep the memory that was reserved for the body."""
+        before = None
+        while before != self.received:
+            before = self.received
+            with suppress(TimeoutError):
+                async with asyncio.timeout(STALL_SECONDS):
+                    return await self.request.receive()
+        raise Malformed(f"The body stopped arriving for {STALL_SECONDS} seconds.")
 
 
 async def receive_upload(request: Request, context: Context, other: Wanted) -> Upload:
@@ -97,30 +120,19 @@ async def receive_upload(request: Request, context: Context, other: Wanted) -> U
     fields = parse_qsl(query.decode(errors="replace"), keep_blank_values=True) if query else []
     if headers.get(b"content-encoding", b"gzip").lower() not in (b"gzip", b"x-gzip", b"identity"):
         raise Unsupported("The only Content-Encoding that is read is gzip.")
-    format, length = MEDIA_TYPES.get(media_type), int(headers.get(b"content-length", 0))
-    format = next((value for name, value in fields if name == "format"), format)
-    check_length(length, format, context.settings)
-    context.claim.grow(length * (1 if format == "npy" else 2))
-    chunks = _chunks(request, format, length, context)
+    asked: Any = dict(fields).get("format")
+    format = asked or MEDIA_TYPES.get(media_type)
+    inflow = Inflow(request, format, context)
     if media_type == "multipart/form-data":
-        form = Form(parameters.get(b"boundary", b""), length)
-        await form.read(chunks)
-        sink, format, parameters, fields = (
-            form.sink,
-            form.format,
-            form.parameters,
-            fields + form.fields,
-        )
+        form = Form(parameters.get(b"boundary", b""))
+        await form.read(inflow)
+        sink, format, parameters = form.sink, form.format, form.parameters
+        fields += form.fields
     else:
-        sink = Sink(format, length)
-        async for chunk in chunks:
-            sink.write(chunk)
-        format = MEDIA_TYPES.get(media_type)
-    if (
-        (charset := parameters.get(b"charset"))
-        and format != "json"
-        and "charset" not in dict(fields)
-    ):
+        sink, format = Sink(format, inflow.declared), MEDIA_TYPES.get(media_type)
+        await inflow.pour(sink.write, directly=True)
+    charset = parameters.get(b"charset")
+    if charset and format != "json" and "charset" not in dict(fields):
         fields.append(("charset", charset.decode("latin-1")))
     return Upload(sink.body(), format, fields, negotiate(headers.get(b"accept", b""), other))
 
@@ -128,15 +140,16 @@ async def receive_upload(request: Request, context: Context, other: Wanted) -> U
 class Form:
     """The part `file` holds the rows, and every other is an option."""
 
-    def __init__(self, boundary: bytes, length: int) -> None:
-        self.boundary, self.length, self.has_file, self.ended = boundary, length, False, False
+    def __init__(self, boundary: bytes) -> None:
+        self.boundary, self.length, self.has_file, self.ended = boundary, 0, False, False
         self.sink = self.part = Sink(None, 0)
         self.format: FormatName | None = None
         self.parameters: dict[bytes, bytes] = {}
         self.fields: list[tuple[str, str]] = []
         self.headers, self.name, self.field_bytes = [[b"", b""]], "", 0
 
-    async def read(self, chunks: AsyncIterator[bytes]) -> None:
+    async def read(self, inflow: Inflow) -> None:
+        self.length = inflow.declared
         callbacks: Any = {
             "on_header_field": lambda data, start, end: self._header(0, data[start:end]),
             "on_header_value": lambda data, start, end: self._header(1, data[start:end]),
@@ -147,9 +160,7 @@ class Form:
             "on_end": lambda: setattr(self, "ended", True),
         }
         try:
-            parser = MultipartParser(self.boundary, callbacks)
-            async for chunk in chunks:
-                parser.write(chunk)
+            await inflow.pour(MultipartParser(self.boundary, callbacks).write)
         except FormParserError:
             self.ended = False
         if not self.ended:

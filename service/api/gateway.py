@@ -5,10 +5,12 @@ import random
 import re
 import time
 
+from fastapi import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.api import metrics, problems
-from service.api.guard import Guard
+from service.api.guard import PREDICT, Guard
+from service.api.rows import ROUTES
 from service.errors import Cancelled, PartitaError
 from service.logs import log, log_failure
 from service.settings import Settings
@@ -19,6 +21,7 @@ _USABLE_ID = re.compile(rb"[\w.:-]{1,64}")
 class Gateway:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self.app, self.guard = app, Guard(settings)
+        self.predict = next(route.handle for route in ROUTES if route.name == "predict")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -41,7 +44,12 @@ class Gateway:
 
         try:
             self.guard.check(scope, headers)
-            await self.app(scope, receive, sending)
+            if scope["method"] == "POST" and (path := PREDICT.fullmatch(scope["path"])):
+                # FastAPI's middleware and router would add a third to a one-row predict.
+                scope["app"], scope["path_params"] = self.app, {"ref": path[1]}
+                await (await self.predict(Request(scope, receive)))(scope, receive, sending)
+            else:
+                await self.app(scope, receive, sending)
         except Exception as error:
             if not isinstance(error, PartitaError):
                 log_failure(error, request_id=request_id.decode())

@@ -12,7 +12,7 @@ from service.errors import Forbidden, Unauthorized
 from service.settings import Settings, is_loopback
 
 OPEN = re.compile(r"/(healthz|readyz|docs|openapi\.json|static/[\w.-]+)?")
-_PREDICT = re.compile(r"/v1/models/[^/]+/predict(/file)?")
+PREDICT = re.compile(r"/v1/models/([^/]+)/predict(/file)?")
 
 
 @lru_cache(256)
@@ -68,5 +68,5 @@ class Guard:
         ]
         if scheme.lower() != b"bearer" or not token.strip() or not matches:
             raise Unauthorized("Send a valid API key, as `Authorization: Bearer KEY`.")
-        if all(matches) and not _PREDICT.fullmatch(scope["path"]):
+        if all(matches) and not PREDICT.fullmatch(scope["path"]):
             raise Forbidden("This key may only predict.")

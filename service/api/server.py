@@ -7,14 +7,28 @@ import socket
 import sys
 import tempfile
 import threading
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from service.logs import LOGGING, log
 from service.registry.store import Registry
 from service.settings import Settings
+
+
+class Protocol(HttpToolsProtocol):
+    """Lets a route take a large body as it arrives. Passed on as messages, it is copied twice more,
+    and the socket is paused for each piece."""
+
+    def on_body(self, body: bytes) -> None:
+        scope: Any = self.scope
+        if write := scope.get("write_body"):
+            write(body)
+        else:
+            super().on_body(body)
 
 
 def serve(settings: Settings, listener: socket.socket) -> None:
@@ -25,6 +39,7 @@ def serve(settings: Settings, listener: socket.socket) -> None:
         f"{__name__}:worker_app",
         factory=True,
         workers=settings.workers,
+        http=Protocol,
         ws="none",
         lifespan="on",
         log_config=LOGGING,
@@ -53,13 +68,15 @@ def serve(settings: Settings, listener: socket.socket) -> None:
 
 
 def worker_app() -> ASGIApp:
+    # Imported here, after `serve` has chosen where the metrics are kept.
     from service.api.app import create_app
+    from service.api.gateway import Gateway
 
     # A small request gives up the GIL several times, and may wait this long for it each time.
     sys.setswitchinterval(0.0005)
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_follow, args=[parent], daemon=True).start()
-    return create_app()
+    return Gateway(create_app(settings := Settings()), settings)
 
 
 def _follow(parent: multiprocessing.process.BaseProcess) -> None:

@@ -155,6 +155,10 @@ def document(app: FastAPI) -> Json:
                 for status in statuses
             }
             operation["security"] = [] if OPEN.fullmatch(path) else [{}, {"bearer": []}]
+    # openapi-generator merges the members of an anyOf, but tells those of a oneOf apart.
+    result = paths["/v1/jobs/{id}/result"]["get"]["responses"]["200"]["content"]
+    result["application/json"]["schema"] = {"oneOf": result["application/json"]["schema"]["anyOf"]}
+    result |= _OTHER_FORMS["csv"] | _OTHER_FORMS["html"]
     schemas = {
         name: schema
         for name, schema in spec["components"]["schemas"].items()

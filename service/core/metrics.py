@@ -44,7 +44,7 @@ def _onto_globe(degrees: Floats) -> Floats:
 
 def _off_globe(vectors: Floats) -> Floats:
     x, y, z = vectors.T
-    return np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]) * (180 / np.pi)
+    return np.asarray(np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]).T, order="C")
 
 
 @dataclass(frozen=True)

@@ -63,10 +63,16 @@ def place(dataset: Dataset, metric: Metric, run: Run) -> Placed:
     return Placed(Points(values, dataset.weights, metric, run), nowhere)
 
 
+def _adopt_moments(points: Blocks, dataset: Dataset) -> None:
+    if dataset.moments and not points.metric.spherical:
+        points.moments = dataset.moments
+
+
 def fit(dataset: Dataset, plan: Plan, run: Run) -> Fit:
     algorithm, metric = ALGORITHMS[plan.algorithm], metric_of(plan)
     placed = place(dataset, metric, run)
     points, rows = placed.counted()
+    _adopt_moments(points, dataset)
     k = (plan.k or 1) if plan.initial_centers is None else len(plan.initial_centers)
     require_distinct(points, k)
     if k > 1 and points.moments.variances.sum() < 1e-250:
@@ -104,6 +110,7 @@ def fit(dataset: Dataset, plan: Plan, run: Run) -> Fit:
 def fit_blocks(points: Blocks, sample: Dataset, plan: Plan) -> tuple[Fit, Ints]:
     """k-means on rows not in memory, with the sample's assignment, and the sizes of all."""
     placed, k = place(sample, points.metric, points.run), plan.k or 1
+    _adopt_moments(points, sample)
     if count_distinct(placed.counted()[0], k) < k:
         require_distinct(points, k)
     found = kmeans.fit(points, k, plan.chosen(metric=points.metric.name))

@@ -17,7 +17,7 @@ from service.core.kernels import sums, tiles
 from service.core.kernels.nearest import nearest, own_distances
 from service.core.metrics import EUCLIDEAN, Metric
 from service.core.run import Run
-from service.core.types import Floats, Ints
+from service.core.types import Floats, Ints, Moments
 
 Result = TypeVar("Result")
 
@@ -64,12 +64,6 @@ def nearest_in_block(values: Floats, centers: Floats, manhattan: bool) -> Neares
     labels, gaps = np.empty(len(values), np.int32), np.empty(len(values))
     nearest(values, _COUNTING[: len(values)], centers, manhattan, labels, gaps)
     return Nearest(labels, own_distances(values, labels, centers, manhattan))
-
-
-class Moments(NamedTuple):
-    mass: float
-    means: Floats
-    variances: Floats
 
 
 @np.errstate(invalid="ignore", over="ignore")  # callers may be looking for just that

@@ -50,10 +50,10 @@ class Budget:
 
 _HASTY = Effort(steps=6, least_rounds=0)
 _SCOUTING = Effort(steps=6, patience=1, least_gain=0.05, work=2**22, least_rounds=3)
-_KEEN = Effort(starts=3, patience=8, least_gain=1e-4, work=2**29, least_rounds=2, single_rows=True)
+_KEEN = Effort(starts=3, patience=8, least_gain=1e-4, work=2**27, least_rounds=2, single_rows=True)
 _TIRELESS = replace(_KEEN, starts=10, work=2**34, least_rounds=20, crossings=60)
 BUDGETS: dict[EffortName, Budget] = {
-    "fast": Budget(_HASTY, _HASTY, 2**12, 80, scouts=8, finish_work=2**31),
+    "fast": Budget(_HASTY, _HASTY, 2**12, 16, scouts=8, finish_work=2**31),
     "balanced": Budget(
         _KEEN, Effort(steps=20, patience=4, work=2**28, least_rounds=2), 2**13, 48, 2**20, np.inf
     ),
@@ -172,6 +172,18 @@ def coreset(rough: Partition, size: int) -> Points:
     return rough.points.gather(_by_sensitivity, rough.state, per_raw, per_row, seed)
 
 
+def _by_batches(points: Points, centers: Floats, lloyd: Lloyd) -> Floats:
+    """Where no relocation is affordable, Lloyd's steps go furthest on fresh rows each time.
+
+    A fixed sample would be overfitted. Each step but the last overshoots, to cover more ground.
+    """
+    for overshoot in (0, *[0.5] * 8, 0):
+        batch = Partition(points.sample(max(4096, 64 * len(centers))), centers)
+        middles = lloyd.recenter(batch)
+        centers = points.metric.project(middles + overshoot * (middles - centers))
+    return centers
+
+
 def search(
     points: Blocks, k: int, lloyd: Lloyd, budget: Budget, init: InitName, starts: int | None
 ) -> Partition:
@@ -187,4 +199,6 @@ def search(
     if scouts == k and not starts and not _could_improve(rough):
         return rough
     sampled = Search(coreset(rough, size), k, lloyd, budget.on_sample, init)
+    if isinstance(points, Points) and not (sampled.rounds or starts):
+        return Partition(points, _by_batches(points, sampled.seeds(), lloyd))
     return Partition(points, sampled.best(starts, rough.means() if scouts == k else None).centers)

@@ -28,12 +28,19 @@ MAX_ITER = 300
 LARGEST_VALUE = 1e100  # squares, summed over every cell and weighted, must stay finite
 
 
+class Moments(NamedTuple):
+    mass: float
+    means: Floats
+    variances: Floats
+
+
 class Dataset(NamedTuple):
     """Rows ready for the core: encoded, scaled, finite and within `LARGEST_VALUE`."""
 
     values: Floats  # (n, d)
     weights: Floats | None = None  # (n,) float64, none negative
     blank: Mask | None = None  # rows that had no feature value at all; they get label -1
+    moments: Moments | None = None  # of the rows that count, if they are known already
 
 
 @dataclass(frozen=True)

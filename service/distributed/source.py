@@ -9,7 +9,6 @@ import numpy as np
 
 from service.core import pipeline
 from service.core.describe import describe
-from service.core.points import Moments
 from service.core.run import Run
 from service.core.types import Dataset, Description, Fit, Floats, Ints, Plan
 from service.distributed.cluster import Cluster, OnDask
@@ -81,7 +80,6 @@ class Source:
     learnt: Learnt
     sample: Dataset
     sample_rows: Ints
-    moments: Moments  # after scaling
     parts: list[Part]
     options: SelectOptions
     cluster: Cluster | None
@@ -98,8 +96,6 @@ class Source:
             if self.cluster
             else Streamed(self.parts, reader, run)
         )
-        if not points.metric.spherical:
-            points.moments = self.moments
         fit, sizes = pipeline.fit_blocks(points, self.sample, plan)
         scores, profiles, sketch, _ = describe(fit.clustering, self.sample, fit.assignment, run)
         if len(self.sample_rows) < self.n_rows:
@@ -163,14 +159,13 @@ def open_source(options: SelectOptions, settings: Settings, run: Run) -> Iterato
         learnt = complete(
             started, options, moments, np.where(np.isnan(spread), moments.means, spread)
         )
-        recipe = learnt.recipe
-        sample = Dataset(recipe.scaled(values), weights if options.weight_column else None, blank)
-        scaled = Moments(
-            moments.mass,
-            recipe.scaled(moments.means),
-            moments.variances / (1 if recipe.divisors is None else recipe.divisors) ** 2,
+        sample = Dataset(
+            learnt.recipe.scaled(values),
+            weights if options.weight_column else None,
+            blank,
+            learnt.moments,
         )
-        yield Source(learnt, sample, chosen, scaled, parts, options, cluster)
+        yield Source(learnt, sample, chosen, parts, options, cluster)
     finally:
         if cluster:
             cluster.client.close()

@@ -11,7 +11,7 @@ from service.core.metrics import METRICS
 from service.core.pipeline import place
 from service.core.points import Block, Blocks
 from service.core.run import Run
-from service.core.types import Dataset, MetricName
+from service.core.types import MetricName
 from service.distributed.files import Part, batches
 from service.schemas.options import SelectOptions
 from service.tables.recipe import Recipe, read_weights
@@ -29,9 +29,9 @@ class Reader:
 
     def __call__(self, part: Part) -> Iterator[Block]:
         for start, _, table in batches(part, wanted_columns(self.recipe, self.options)):
-            values, _, blank = self.recipe.transform(table).dataset
+            dataset = self.recipe.transform(table).dataset
             placed = place(
-                Dataset(values, read_weights(table, self.options), blank),
+                dataset._replace(weights=read_weights(table, self.options)),
                 METRICS[self.metric],
                 Run(),
             )

@@ -211,7 +211,7 @@ def curves(selection: dict[str, Any]) -> dict[str, Figure]:
                 "marker": marker,
             }
             scale = (
-                {"type": "log"}
+                {"type": "log", "tickvals": [1, 2, 5, 10, 20, 50, 100, 1000]}
                 if max(points) > 30
                 else {"tickformat": "d", "dtick": 1 + max(points) // 12}
             )

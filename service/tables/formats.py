@@ -98,21 +98,23 @@ def read_table(
     if format == "xlsx":
         return read_workbook(body, options, limits)
     try:
-        if options.charset and options.charset.lower() != "utf-8":
-            body = body.decode(options.charset).encode()
-        return (
-            read_ndjson(body, limits)
-            if format == "ndjson"
-            else read_delimited(
-                body, options.model_copy(update={"format": format}), limits, verbatim
-            )
-        )
+        body = _as_utf8(body, options.charset)
+        if format == "ndjson":
+            return read_ndjson(body, limits)
+        return read_delimited(body, options.model_copy(update={"format": format}), limits, verbatim)
     except UnicodeError:
         raise Malformed(
             f"The file is not {options.charset or 'UTF-8'} text. Set `charset` to its encoding, "
             "such as "
             "`windows-1252` or `utf-16`, or save it as UTF-8."
         ) from None
+
+
+def _as_utf8(body: bytes, charset: str | None) -> bytes:
+    try:
+        return body.decode(charset).encode() if charset and charset.lower() != "utf-8" else body
+    except LookupError:
+        raise Invalid(f"`charset` is {quoted(charset)}, which is no text encoding.") from None
 
 
 def tidy(table: Table, format: FormatName) -> Table:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.pipeline import Placed
-from service.core.points import Moments, Points
+from service.core.points import Points
 from service.core.run import Run
-from service.core.types import LARGEST_VALUE, Dataset, Floats
+from service.core.types import LARGEST_VALUE, Dataset, Floats, Moments
 from service.errors import Invalid, Notice
 from service.schemas.answers import Reason
 from service.schemas.options import ScaleName, SelectOptions
@@ -34,6 +34,7 @@ class Draft(NamedTuple):
 class Learnt(NamedTuple):
     recipe: Recipe
     scale: ScaleName  # never auto
+    moments: Moments  # after scaling
     ignored: dict[str, Reason]
     notices: list[Notice]
 
@@ -53,7 +54,7 @@ def learn(table: Table, options: SelectOptions, limits: Limits, run: Run) -> tup
     if weights is not None or not is_clean:
         counted, _ = Placed(Points(values, weights, run=run), blank).counted()
     learnt = complete(started, options, counted.moments, counted.values)
-    return learnt, Dataset(learnt.recipe.scaled(values), weights, blank)
+    return learnt, Dataset(learnt.recipe.scaled(values), weights, blank, learnt.moments)
 
 
 def draft(table: Table, options: SelectOptions, limits: Limits) -> Draft:
@@ -79,12 +80,16 @@ def complete(started: Draft, options: SelectOptions, moments: Moments, values: F
     scale = _scale(options, recipe, moments, notices)
     if scale != "none":
         one_hot = np.array(["levels" in recipe.wides.get(j, {}) for j in recipe.owners])
-        recipe = replace(recipe, **learn_scaling(scale, values, moments, one_hot)._asdict())
+        offsets, divisors = learn_scaling(scale, values, moments, one_hot)
+        recipe = replace(recipe, offsets=offsets, divisors=divisors)
+        moments = Moments(
+            moments.mass, recipe.scaled(moments.means), moments.variances / divisors**2
+        )
     elif options.metric not in ("cosine", "haversine"):
         notices += advice.dominance(moments.variances, recipe.features)
     if not recipe.unnamed_width:
         notices += advice.mixed_coordinates(recipe.columns)
-    return Learnt(recipe, scale, started.ignored, notices)
+    return Learnt(recipe, scale, moments, started.ignored, notices)
 
 
 def _scale(

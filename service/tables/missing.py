@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.points import Moments, Points
-from service.core.types import Floats
+from service.core.points import Points
+from service.core.types import Floats, Moments
 from service.errors import Invalid
 from service.tables.table import quoted
 

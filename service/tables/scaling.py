@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.points import Moments
-from service.core.types import Floats, Mask
+from service.core.types import Floats, Mask, Moments
 from service.schemas.options import ScaleName
 
 DIFFERENT_UNITS = 20

@@ -125,6 +125,11 @@ def test_what_is_unclear_names_its_cause(api, text, status, words):
     assert words in problem(api.try_fit(text, k=1), status)
 
 
+def test_an_unknown_charset(api):
+    for charset in ("klingon", "zlib"):
+        assert "`charset`" in problem(api.try_fit(CLEAN, charset=charset), 422)
+
+
 def test_rows_come_back_as_sent_with_formulas_made_text(api):
     text = (
         "id,=cmd,Cluster,x\n001,=1+1,a,-1.50\n002,@SUM(A1),-b,-1.25\n003,+1+1,c,9\nTotal,,,6.25\n"

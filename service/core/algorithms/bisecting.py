@@ -21,22 +21,25 @@ class Node:
     rows: Ints
     raw: Floats  # the rows' squared distances to the centre
     center: Floats
+    mass: float
     inertia: float
     children: tuple[int, int] | None = None
     gain: float | None = None  # of its best split, once that has been tried
     halves: Floats = field(init=False)  # the two centres of that split
-    lloyd: Lloyd = field(init=False)
 
 
 def fit(points: Points, k: int, plan: Plan) -> Found:
     plan = plan.chosen(max_iter=plan.max_iter or MAX_ITER)
     nodes = _children(Partition(points, points.moments.means[None]), np.arange(points.n))
+    lloyd = Lloyd(
+        plan.max_iter or MAX_ITER, plan.tol * points.moments.variances.mean(), momentum=0.7
+    )
     endings = [Ending(1, True)]
     for splits in range(k - 1):
         points.run.progress(splits / k)
         node = _most_worth_splitting(points, nodes, plan)
         halves = Partition(points.take(node.rows) if splits else points, node.halves)
-        endings.append(node.lloyd.settle(halves))
+        endings.append(lloyd.settle(halves))
         node.children, node.halves = (len(nodes), len(nodes) + 1), halves.centers
         nodes += _children(halves, node.rows)
     leaves = [number for number, node in enumerate(nodes) if not node.children]
@@ -65,8 +68,8 @@ def fit(points: Points, k: int, plan: Plan) -> Found:
 def _children(partition: Partition, rows: Ints) -> list[Node]:
     labels, raw = partition.rows
     sides = (np.flatnonzero(labels == side) for side in range(len(partition.centers)))
-    parts = zip(sides, partition.centers, partition.costs, strict=True)
-    return [Node(rows[side], raw[side], center, float(cost)) for side, center, cost in parts]
+    parts = zip(sides, partition.centers, partition.masses, partition.costs.tolist(), strict=True)
+    return [Node(rows[side], raw[side], *figures) for side, *figures in parts]
 
 
 def _most_worth_splitting(points: Points, nodes: list[Node], plan: Plan) -> Node:
@@ -81,21 +84,20 @@ def _most_worth_splitting(points: Points, nodes: list[Node], plan: Plan) -> Node
 
 def _try_split(points: Points, node: Node, plan: Plan) -> float:
     rows, weights = node.rows, points.weights[node.rows]
-    mass = weights.sum()
     if len(rows) > TRIAL_ROWS:  # by weight and by distance, so that no outlier is missed
-        chances = weights * (1 / mass + node.raw / (node.inertia or 1)) * (TRIAL_ROWS / 2)
+        chances = (
+            node.raw * (TRIAL_ROWS / 2 / (node.inertia or 1)) + TRIAL_ROWS / 2 / node.mass
+        ) * weights
         drawn = np.flatnonzero(points.run.rng.random(len(rows), np.float32) < chances)
         rows, weights = rows[drawn], weights[drawn] / np.minimum(chances[drawn], 1)
     trial = Points(points.values.take(rows, axis=0), weights, points.metric, points.run)
     if count_distinct(trial, 2) < 2:
         return -1.0
-    node.lloyd = Lloyd(
-        plan.max_iter or MAX_ITER, plan.tol * node.inertia / mass / points.d, momentum=0.7
-    )
+    # Finer steps would only fit the sample's noise.
+    lloyd = Lloyd(4, node.inertia / node.mass / trial.n / 4, momentum=0.7)
     starts = (SEEDINGS[plan.init](trial, 2) for _ in range(plan.n_init or STARTS[plan.effort]))
-    briefly = replace(node.lloyd, max_iter=4)
-    best = min((briefly(trial, centers) for centers in starts), key=by_cost)
-    node.lloyd.settle(best)
+    best = min((lloyd(trial, centers) for centers in starts), key=by_cost)
+    replace(lloyd, max_iter=30).settle(best)
     node.halves, (left, right) = best.centers, best.masses
     return float(left * right / (left + right) * ((node.halves[0] - node.halves[1]) ** 2).sum())
 

@@ -13,6 +13,7 @@ from service.core.types import Confidence
 LEAST_BEND, SHARP_BEND, MOST_BEND = 1.3, 2.5, 64.0
 WINDOW = 1.2
 GAP_MARGIN = 0.1
+TESTABLE_ROWS = 20
 LEAST_EIGENGAP = 5.0
 WEIGHTS = {
     "elbow": 0.5,
@@ -88,7 +89,8 @@ def weigh(trials: dict[int, Trial], votes: dict[str, int]) -> Verdict:
     if trials[last].cost == 0 and trials[last].candidate.silhouette == 1:
         return Verdict(last, "medium", f"The rows are copies of only {last} distinct rows.")
     sharpest = max(bend.values(), default=0)
-    if first == 1 and (last == 1 or (votes.get("gap", 1) == 1 and sharpest < SHARP_BEND)):
+    is_even = votes.get("gap", 1) == 1 and sharpest < SHARP_BEND
+    if last == 1 or (first == 1 and is_even and trials[last].rows >= TESTABLE_ROWS):
         reason = "There is no structure: no k fits clearly better than on evenly spread rows."
         return Verdict(1, "medium" if len(trials) > 3 else "low", reason)
     support = {k: float(np.log2(np.clip(bend.get(k, 1), 1, MOST_BEND))) for k in trials if k > 1}

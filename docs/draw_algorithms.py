@@ -1,0 +1,32 @@
+"""Draws algorithms.png: every algorithm, with default options, on the same shapes."""
+
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+from sklearn import datasets
+
+from service.core import pipeline
+from service.core.algorithms import ALGORITHMS
+from service.core.run import Run
+from service.core.types import Dataset, Plan
+from service.report.charts import colors
+
+rng = np.random.default_rng(0)
+blobs = datasets.make_blobs(600, centers=[(0, 0), (7, 1), (3, 7)], random_state=0)[0]
+SHAPES = {
+    "blobs": (blobs, 3),
+    "outliers": (np.vstack([blobs, rng.normal((42, 30), 3, (6, 2))]), 3),
+    "stretched": (blobs @ [[1.6, 1.3], [0.1, 0.45]], 3),
+    "moons": (datasets.make_moons(600, noise=0.06, random_state=0)[0], 2),
+    "rings": (datasets.make_circles(600, noise=0.05, factor=0.5, random_state=0)[0], 2),
+}
+
+figure, grid = plt.subplots(len(SHAPES), len(ALGORITHMS), figsize=(12, 8), layout="constrained")
+for row, (shape, (X, k)) in zip(grid, SHAPES.items(), strict=True):
+    row[0].set_ylabel(shape)
+    for axes, algorithm in zip(row, ALGORITHMS, strict=True):
+        labels = pipeline.fit(Dataset(X), Plan(algorithm, k), Run()).assignment.labels
+        axes.scatter(*X.T, s=5, c=colors(labels), linewidths=0)
+        axes.set(xticks=[], yticks=[], title=algorithm if shape == "blobs" else "")
+figure.savefig(Path(__file__).with_name("algorithms.png"), dpi=80)
