@@ -12,7 +12,7 @@ from service.tables.arrow import read_arrow, read_parquet
 from service.tables.delimited import read_delimited
 from service.tables.json_rows import read_ndjson
 from service.tables.npy import read_npy
-from service.tables.table import Table
+from service.tables.table import Table, quoted
 from service.tables.totals import without_totals
 from service.tables.workbook import read_workbook
 
