@@ -55,11 +55,8 @@ def main() -> None:
     try:
         arguments.run(Settings(), arguments)
     except ValidationError as error:
-        sys.exit(
-            "\n".join(
-                f"partita: PARTITA_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors()
-            )
-        )
+        first = error.errors()[0]
+        sys.exit(f"partita: PARTITA_{str(first['loc'][0]).upper()}: {first['msg']}")
     except (PartitaError, OSError) as error:
         sys.exit(f"partita: {error}")
     except ModuleNotFoundError as error:
@@ -68,10 +65,8 @@ def main() -> None:
 
 def _serve(settings: Settings, _: argparse.Namespace) -> None:
     if not (settings.on_loopback or settings.api_keys or settings.no_auth):
-        sys.exit(
-            f"partita: other machines can reach {settings.host}. Set PARTITA_API_KEYS, or pass "
-            "--no-auth."
-        )
+        way_out = "Set PARTITA_API_KEYS, or pass --no-auth."
+        sys.exit(f"partita: other machines can reach {settings.host}. {way_out}")
     _place_kernel_cache(settings)
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     with socket.create_server(

@@ -9,11 +9,9 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
 def _split(value: Any) -> Any:
-    return (
-        [each.strip() for each in value.split(",") if each.strip()]
-        if isinstance(value, str)
-        else value
-    )
+    if isinstance(value, str):
+        return [each.strip() for each in value.split(",") if each.strip()]
+    return value
 
 
 CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split)]

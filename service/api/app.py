@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -14,7 +14,8 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
 from service.api import health, jobs, models, problems, spec
-from service.api.rows import ROUTES
+from service.api.routes import ROUTES
+from service.api.rows import handle
 from service.api.state import Service
 from service.errors import PartitaError
 from service.settings import Settings
@@ -49,7 +50,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     # Plain routes, since they read their own bodies. `spec` describes them.
     app.router.routes[:0] = [
-        Route(route.path + twin, route.handle, methods=["POST"], name=route.name)
+        Route(route.path + twin, partial(handle, route), methods=["POST"], name=route.name)
         for route in ROUTES
         for twin in ("", "/file")
     ]

@@ -44,13 +44,8 @@ def negotiate(accept: bytes, other: Wanted) -> Wanted:
     for name, parameters in map(_media_type, accept.split(b",")):
         if _WANTED.get(name) in ("json", other):
             quality = parameters.get(b"q", b"1")
-            ranked.append(
-                (
-                    float(quality) if quality.replace(b".", b"", 1).isdigit() else 0,
-                    name != "*/*",
-                    _WANTED[name],
-                )
-            )
+            rank = float(quality) if quality.replace(b".", b"", 1).isdigit() else 0
+            ranked.append((rank, name != "*/*", _WANTED[name]))
     return max(ranked, key=lambda each: each[:2])[2] if ranked else "json"
 
 
@@ -59,9 +54,8 @@ class Sink:
 
     def __init__(self, format: FormatName | None, most: int) -> None:
         self.size, self.stream = 0, io.BytesIO()
-        self.array = (
-            np.empty(most, np.uint8).data if format == "npy" and most > SMALL_BYTES else None
-        )
+        in_place = format == "npy" and most > SMALL_BYTES
+        self.array = np.empty(most, np.uint8).data if in_place else None
 
     def write(self, chunk: Body) -> None:
         if self.array is None:
@@ -175,9 +169,8 @@ class Form:
         self.name, self.part = about.get(b"name", b"").decode(errors="replace"), Sink(None, 0)
         if self.name == "file" and not self.has_file:
             media_type, self.parameters = _media_type(headers.get(b"content-type", b""))
-            self.format = format_of_file(
-                about.get(b"filename", b"").decode(errors="replace")
-            ) or MEDIA_TYPES.get(media_type)
+            file_name = about.get(b"filename", b"").decode(errors="replace")
+            self.format = format_of_file(file_name) or MEDIA_TYPES.get(media_type)
             self.sink = self.part = Sink(self.format, self.length)
             self.has_file = True
         elif self.name == "file" or (b"filename" in about and self.name not in JSON_TEXT):

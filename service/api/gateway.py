@@ -10,7 +10,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.api import metrics, problems
 from service.api.guard import PREDICT, Guard
-from service.api.rows import ROUTES
+from service.api.routes import ROUTES
+from service.api.rows import handle
 from service.errors import Cancelled, PartitaError
 from service.logs import log, log_failure
 from service.settings import Settings
@@ -21,7 +22,7 @@ _USABLE_ID = re.compile(rb"[\w.:-]{1,64}")
 class Gateway:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self.app, self.guard = app, Guard(settings)
-        self.predict = next(route.handle for route in ROUTES if route.name == "predict")
+        self.predict = next(route for route in ROUTES if route.name == "predict")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -47,7 +48,8 @@ class Gateway:
             if scope["method"] == "POST" and (path := PREDICT.fullmatch(scope["path"])):
                 # FastAPI's middleware and router would add a third to a one-row predict.
                 scope["app"], scope["path_params"] = self.app, {"ref": path[1]}
-                await (await self.predict(Request(scope, receive)))(scope, receive, sending)
+                response = await handle(self.predict, Request(scope, receive))
+                await response(scope, receive, sending)
             else:
                 await self.app(scope, receive, sending)
         except Exception as error:
@@ -61,10 +63,8 @@ class Gateway:
                     scope, receive, sending
                 )
         # The route's name, never its path: a path holds the caller's words.
-        operation, seconds = (
-            scope.get("operation") or getattr(scope.get("route"), "name", "none"),
-            time.perf_counter() - started,
-        )
+        operation = scope.get("operation") or getattr(scope.get("route"), "name", "none")
+        seconds = time.perf_counter() - started
         metrics.timer(operation, status).observe(seconds)
         log(
             "request",

@@ -2,11 +2,9 @@
 
 from fastapi import APIRouter, Response
 
-from service.api.rows import respond
+from service.api.responses import as_json, respond
 from service.api.state import Shared
-from service.operations.documents import to_json
 from service.operations.jobs import job_document
-from service.registry.replies import Reply
 from service.schemas import answers
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
@@ -15,7 +13,7 @@ Result = answers.FittedModel | answers.Selection | answers.Prediction | answers.
 
 @router.get("/{id}", response_model=answers.Job)
 def get_job(service: Shared, id: str) -> Response:
-    return respond(Reply(to_json(job_document(service.jobs.queue.get(id)._mapping))))
+    return as_json(job_document(service.jobs.queue.get(id)._mapping))
 
 
 @router.get("/{id}/result", response_model=Result)
@@ -30,4 +28,4 @@ def get_job_result(service: Shared, id: str) -> Response:
 @router.post("/{id}/cancel", response_model=answers.Job)
 def cancel_job(service: Shared, id: str) -> Response:
     """A job that has finished stays as it is."""
-    return respond(Reply(to_json(job_document(service.jobs.queue.cancel(id)._mapping))))
+    return as_json(job_document(service.jobs.queue.cancel(id)._mapping))

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Path, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
-from service.api.rows import respond
+from service.api.responses import as_json, respond
 from service.api.state import Shared
 from service.core.types import AlgorithmName
-from service.operations.documents import model_document, to_json
+from service.operations.documents import model_document
 from service.registry.model import Model
 from service.registry.replies import Reply
 from service.registry.store import Registry
@@ -37,18 +37,13 @@ def list_models(
 ) -> Response:
     """Summaries, newest first."""
     filters = {key: value for key, value in [("name", name), ("algorithm", algorithm)] if value}
-    return respond(
-        Reply(
-            to_json(
-                service.registry.page(filters, page_size, int(page_token) if page_token else None)
-            )
-        )
-    )
+    page = service.registry.page(filters, page_size, int(page_token) if page_token else None)
+    return as_json(page)
 
 
 @router.get("/{ref}", response_model=answers.Model)
 def get_model(service: Shared, ref: Ref) -> Response:
-    return respond(Reply(to_json(_document(service.registry, service.registry.get(ref)))))
+    return as_json(_document(service.registry, service.registry.get(ref)))
 
 
 @router.delete("/{ref}", status_code=204)

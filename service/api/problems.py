@@ -40,10 +40,8 @@ def problem_of(error: Exception) -> dict[str, Any]:
     detail = "Partita failed, through no fault of the request. The log has the details."
     if isinstance(error, errors.PartitaError):
         kind = "urn:partita:" + re.sub(r"\B[A-Z]", r"-\g<0>", type(error).__name__).lower()
-        status, detail = (
-            next(STATUSES[each] for each in type(error).__mro__ if each in STATUSES),
-            str(error),
-        )
+        status = next(STATUSES[each] for each in type(error).__mro__ if each in STATUSES)
+        detail = str(error)
         faults = [fault._asdict() for fault in error.faults[:20]]
     elif isinstance(error, HTTPException):
         status, detail = error.status_code, f"{error.detail}. The routes are listed at /docs."

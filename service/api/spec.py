@@ -14,7 +14,7 @@ from pydantic.json_schema import models_json_schema
 from service.api.guard import OPEN
 from service.api.models import REF
 from service.api.problems import MEDIA_TYPE
-from service.api.rows import ROUTES, RowsRoute
+from service.api.routes import ROUTES, RowsRoute
 from service.operations.upload import JSON_TEXT
 from service.schemas.answers import Problem
 from service.schemas.options import ReadOptions, Rows
@@ -112,9 +112,8 @@ def _schemas() -> Json:
     kinds = dict.fromkeys(route.options for route in ROUTES)
     requests = [create_model(_request_name(kind), __base__=(kind, Rows)) for kind in kinds]
     classes: list[Any] = [*requests, *(route.answer for route in ROUTES), Problem]
-    schemas = models_json_schema(
-        [(each, "validation") for each in classes], ref_template=_SCHEMAS + "{model}"
-    )[1]["$defs"]
+    modes: list[Any] = [(each, "validation") for each in classes]
+    schemas = models_json_schema(modes, ref_template=_SCHEMAS + "{model}")[1]["$defs"]
     for schema in schemas.values():
         for about in schema["properties"].values():
             about.pop("default", None)
@@ -143,13 +142,8 @@ def document(app: FastAPI) -> Json:
         paths.setdefault(path, {}).update(operations)
     for path, operations in paths.items():
         for operation in operations.values():
-            statuses = (
-                _PROBLEMS
-                if "requestBody" in operation
-                else _WITHOUT_BODY
-                if path.startswith("/v1")
-                else (401, 403, 503)
-            )
+            without_body = _WITHOUT_BODY if path.startswith("/v1") else (401, 403, 503)
+            statuses = _PROBLEMS if "requestBody" in operation else without_body
             operation["responses"] |= {
                 str(status): {"$ref": f"#/components/responses/Problem{status}"}
                 for status in statuses

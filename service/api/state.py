@@ -29,11 +29,8 @@ class Lane:
     """A few threads behind a bounded queue."""
 
     def __init__(self, threads: int, queue: int) -> None:
-        self.pool, self.room, self.taken = (
-            ThreadPoolExecutor(threads, "partita-lane"),
-            threads + queue,
-            0,
-        )
+        self.pool = ThreadPoolExecutor(threads, "partita-lane")
+        self.room, self.taken = threads + queue, 0
 
     def check_room(self) -> None:
         if self.taken >= self.room:

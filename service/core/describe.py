@@ -35,9 +35,12 @@ def describe(
     clusters = as_sent = Clusters.of(points, labels, sizes, masses, clustering.centers)
     if metric.spherical:
         near = metric.restore(clustering.centers)
-        as_sent = Clusters.of(
-            Points(dataset.values, dataset.weights, run=run), labels, sizes, masses, near
+        values = (
+            _unwrapped(dataset.values, near[labels])
+            if metric is HAVERSINE and len(near)
+            else dataset.values
         )
+        as_sent = Clusters.of(Points(values, dataset.weights, run=run), labels, sizes, masses, near)
     exact = points.n <= EXACT_ROWS and points.n**2 * (points.d + 8) <= EXACT_WORK
     judged = judge(points, labels, clusters, points.n if exact else SAMPLE_ROWS)
     mean, square = sums[:, 2:].T / np.where(masses > 0, masses, 1)
@@ -54,6 +57,11 @@ def describe(
     plotted = dataset.values if metric is HAVERSINE else points.values
     sketch = _sketch(plotted, labels, judged, run.rng, longitude_first=metric is HAVERSINE)
     return Description(judged.scores, profiles, sketch, _strays(sizes, typical_rows))
+
+
+def _unwrapped(degrees: Floats, centers: Floats) -> Floats:
+    """With each longitude within half a turn of its centre's, across the date line too."""
+    return np.asarray(degrees - [0, 360] * np.round((degrees - centers) / 360))
 
 
 def _contrasts(clusters: Clusters) -> Floats:
@@ -73,8 +81,8 @@ def _strays(sizes: Ints, typical_rows: Ints) -> list[Notice]:
     rows = ", ".join(str(row) for row in typical_rows[tiny[:5], 0])
     message = (
         f"{len(tiny)} of the clusters hold only a row or two of outliers (row numbers from 0: "
-        f"{rows}). "
-        "Remove those rows, or use `algorithm=kmedoids` or `dbscan`, which outliers pull less."
+        f"{rows}). Remove those rows, or use `algorithm=kmedoids` or `dbscan`, which outliers "
+        "pull less."
     )
     return [Notice("outlier_cluster", message)]
 

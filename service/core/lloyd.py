@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
@@ -68,6 +67,9 @@ def _farthest(block: Block, state: State, targets: Floats, most: int) -> tuple[I
 class Partition:
     """Centres, and the sums of the rows nearest to each. The blocks keep the labels."""
 
+    _costs: Floats | None
+    _rows: Nearest | None
+
     def __init__(self, points: Blocks, centers: Floats) -> None:
         self.points, self.centers, self.manhattan = points, centers, points.metric.manhattan
         self.recentered = centers  # where Lloyd's last step found the clusters' middles
@@ -78,19 +80,22 @@ class Partition:
     def masses(self) -> Floats:
         return self.sums[:, kernels.MASS]
 
-    @cached_property
+    @property
     def costs(self) -> Floats:
         """Each cluster's weighted raw distances."""
-        return np.asarray(sum(self.points.map(_costs, self.state)))
+        if self._costs is None:
+            self._costs = np.asarray(sum(self.points.map(_costs, self.state)))
+        return self._costs
 
     @property
     def cost(self) -> float:
         return float(self.costs.sum())
 
-    @cached_property
+    @property
     def rows(self) -> Nearest:
         """Every row's label and raw distance."""
-        return Nearest.join(self.points.map(nearest, self.state))
+        self._rows = self._rows or Nearest.join(self.points.map(nearest, self.state))
+        return self._rows
 
     @property
     def labels(self) -> Ints:
@@ -122,8 +127,7 @@ class Partition:
         return len(rows) > 0
 
     def _relabel(self, last_step: int) -> None:
-        for stale in ("costs", "rows"):
-            vars(self).pop(stale, None)
+        self._costs = self._rows = None
         self.state = State(self.centers, self.manhattan, next(_steps))
         self._changes = self.points.map(_relabel, self.state, self._drift, last_step)
         from_nothing = sum(change.from_nothing for change in self._changes)
@@ -166,9 +170,8 @@ class Lloyd:
             if self.watch:
                 self.watch(centers)
             before, shift = partition.centers, partition.move_to(centers)
-            if shift == 0 or (
-                shift <= self.least_shift and not refilled and partition.masses.all()
-            ):
+            is_settled = shift <= self.least_shift and not refilled and partition.masses.all()
+            if shift == 0 or is_settled:
                 return Ending(n_iter, True)
             if partition.manhattan:  # only means with Manhattan distance can circle
                 # Rounded, since running sums do not come back to the last bit.

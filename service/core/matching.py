@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.metrics import Metric
+from service.core.neighbors import label_by_neighbor
 from service.core.points import Points
-from service.core.types import Floats, Ints
+from service.core.types import Clustering, Floats, Ints
 
 
 class Matching(NamedTuple):
@@ -48,3 +49,31 @@ def _spacing(centers: Floats, metric: Metric) -> Floats:
     apart = _distances(centers, centers, metric)
     np.fill_diagonal(apart, np.inf)
     return np.asarray(apart.min(0))
+
+
+def match_rows(old: Clustering, new: Clustering, metric: Metric) -> Matching:
+    """For models that keep rows, whose means say little: two rings share theirs.
+
+    Two clusters match if most rows of each fall in the other. Both are in the new model's space.
+    """
+    forward, backward = _majorities(old, new, metric), _majorities(new, old, metric)
+    olds = np.flatnonzero(np.append(backward, -1)[forward] == np.arange(len(forward)))
+    steps = (
+        Points(old.centers[olds], None, metric).raw_to_own(forward[olds], new.centers)
+        if len(olds)
+        else np.empty(0)
+    )
+    return Matching(olds, forward[olds], metric.from_raw(steps))
+
+
+def _majorities(ours: Clustering, theirs: Clustering, metric: Metric) -> Ints:
+    """For each of our clusters, the one of theirs that most of its rows fall in, or -1."""
+    result, labels = np.full(len(ours.centers), -1, np.int32), ours.arrays["labels"]
+    if len(labels):
+        found = label_by_neighbor(theirs, Points(ours.arrays["rows"], None, metric))
+        pairs, counts = np.unique(
+            np.column_stack([labels, found])[found >= 0], axis=0, return_counts=True
+        )
+        for cluster, other in pairs[counts.argsort(kind="stable")]:
+            result[cluster] = other
+    return result

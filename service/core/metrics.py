@@ -28,14 +28,14 @@ def unit(values: Floats) -> Floats:
 def _onto_globe(degrees: Floats) -> Floats:
     if degrees.shape[1] != 2:
         raise Invalid(
-            f"metric=haversine needs two features, latitude and longitude, not {degrees.shape[1]}. "
-            "Choose them with `columns`."
+            "metric=haversine needs two features, latitude and longitude, not "
+            f"{degrees.shape[1]}. Choose them with `columns`."
         )
     for column, (name, bound) in enumerate([("latitude", 90), ("longitude", 180)]):
         if len(beyond := np.flatnonzero(np.abs(degrees[:, column]) > bound)):
             raise Invalid(
-                f"Row {beyond[0] + 1} has {name} {degrees[beyond[0], column]:g}, outside "
-                f"-{bound} to {bound}. Send degrees, latitude before longitude."
+                f"Row {beyond[0] + 1} has {name} {degrees[beyond[0], column]:g}, outside -{bound} "
+                f"to {bound}. Send degrees, latitude before longitude."
             )
     latitude, longitude = np.radians(degrees, dtype=np.float64).T
     ring = np.cos(latitude)

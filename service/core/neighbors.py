@@ -68,10 +68,8 @@ class Tree:
         masses, weights = np.zeros(len(weights)), weights[self.order]
 
         def weigh(first: int) -> None:
-            tiles, held = (
-                self.tiles[first : first + BATCH],
-                (self.values, weights, self.nodes, self.boxes),
-            )
+            tiles = self.tiles[first : first + BATCH]
+            held = self.values, weights, self.nodes, self.boxes
             kernels.weigh_neighbors(first, tiles, *held, self.manhattan, radius, enough, masses)
 
         run.map(weigh, self.batches)
@@ -85,10 +83,8 @@ class Tree:
             parents, joined = rows.copy(), np.zeros(len(self.nodes), np.int32)
             for first in share:
                 run.check()
-                tiles, held = (
-                    self.tiles[first : first + BATCH],
-                    (self.values, self.nodes, self.boxes),
-                )
+                tiles = self.tiles[first : first + BATCH]
+                held = self.values, self.nodes, self.boxes
                 kernels.link_neighbors(first, tiles, *held, self.manhattan, radius, parents, joined)
             return parents
 

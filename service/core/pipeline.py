@@ -1,7 +1,6 @@
 """Fit, assign and update, for any algorithm: from a dataset to the metric's space, and back."""
 
 from dataclasses import replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -64,8 +63,8 @@ def place(dataset: Dataset, metric: Metric, run: Run) -> Placed:
 
 
 def _adopt_moments(points: Blocks, dataset: Dataset) -> None:
-    if dataset.moments and not points.metric.spherical:
-        points.moments = dataset.moments
+    if not points.metric.spherical:
+        points.known_moments = dataset.moments
 
 
 def fit(dataset: Dataset, plan: Plan, run: Run) -> Fit:
@@ -100,7 +99,6 @@ def fit(dataset: Dataset, plan: Plan, run: Run) -> Fit:
         found.converged,
         found.notices + _unsettled(found),
         trace=_trace(found.path, placed, plan.max_trace_rows) if plan.trace else None,
-        first_centers=found.path[0] if plan.trace else None,
         medoid_rows=medoids if rows is None or medoids is None else rows[medoids],
         partition_coefficient=found.partition_coefficient,
         tree=found.tree,
@@ -129,7 +127,6 @@ def fit_blocks(points: Blocks, sample: Dataset, plan: Plan) -> tuple[Fit, Ints]:
         found.converged,
         _unsettled(found),
         trace=_trace(found.path, placed, 0) if plan.trace else None,
-        first_centers=found.path[0] if plan.trace else None,
     )
     return fit, sums[:, 0].astype(np.int64)
 
@@ -144,9 +141,7 @@ def _unsettled(found: Found) -> list[Notice]:
         return []
     message = f"The centres had not settled after {found.n_iter} iterations. "
     circled = found.n_iter < (found.plan.max_iter or 0)
-    advice = (
-        "They go round in a circle: use `algorithm=kmedians`." if circled else "Raise `max_iter`."
-    )
+    advice = "They circle: use `algorithm=kmedians`." if circled else "Raise `max_iter`."
     return [Notice("not_converged", message + advice)]
 
 
@@ -157,16 +152,12 @@ def _weigh(assignment: Assignment, weights: Floats, k: int) -> tuple[Floats, flo
 
 
 def _trace(path: list[Floats], placed: Placed, most_rows: int) -> list[Step]:
-    if placed.points.n > most_rows or placed.points.n * len(path) * len(path[0]) > MOST_TRACED:
-        return [Step(None, None, centers) for centers in path[1:]]
-    return [
-        Step(
-            _table(placed, before),
-            _blanked(placed.points.nearest(before).labels, placed, -1),
-            after,
-        )
-        for before, after in pairwise(path)
-    ]
+    steps, n = [Step(None, None, centers) for centers in path], placed.points.n
+    if n <= most_rows and n * len(path) * len(path[0]) <= MOST_TRACED:
+        for i, before in enumerate(path[:-1], 1):
+            labels = _blanked(placed.points.nearest(before).labels, placed, -1)
+            steps[i] = Step(_table(placed, before), labels, path[i])
+    return steps
 
 
 def _blanked(values: Floats, placed: Placed, blank: float) -> Floats:
@@ -215,8 +206,8 @@ def update(clustering: Clustering, dataset: Dataset, decay: float, run: Run) -> 
     """MacQueen's (1967) running mean, a batch at a time. `decay` multiplies the old masses."""
     if not ALGORITHMS[clustering.algorithm].updates:
         raise Invalid(
-            f"The centres of a {clustering.algorithm} model are not running means. "
-            "Fit again with `based_on` to keep its labels."
+            f"The centres of a {clustering.algorithm} model are not running means. Fit again with "
+            "`based_on` to keep its labels."
         )
     placed = place(dataset, metric := METRICS[clustering.metric], run)
     points, _ = placed.counted()

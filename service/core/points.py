@@ -26,13 +26,15 @@ _ONES = np.ones(MOST_BLOCK_ROWS)
 _COUNTING = np.arange(MOST_BLOCK_ROWS, dtype=np.int32)
 
 
+def even_spans(n: int, count: int) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(n * i // count for i in range(count + 1))]
+
+
 def spans(n: int, d: int) -> list[slice]:
     """An even number of equal blocks, each about the size of a core's cache."""
     count = -(-n // min(max(2**17 // d, 2048), MOST_BLOCK_ROWS))
     count += count % 2 if count > 1 else 0
-    return (
-        [slice(*ends) for ends in pairwise(n * i // count for i in range(count + 1))] if n else []
-    )
+    return even_spans(n, count) if n else []
 
 
 @dataclass
@@ -92,14 +94,17 @@ class Blocks(ABC):
     d: int
     metric: Metric
     run: Run
+    known_moments: Moments | None = None
 
     @abstractmethod
     def map(self, work: Callable[..., Result], *arguments: Any) -> list[Result]:
         """`work(block, *arguments)` for each block, in order."""
 
-    @cached_property
+    @property
     def moments(self) -> Moments:
-        return pooled(self.map(_block_moments))
+        # Not `cached_property`: on Python 3.11 its lock makes other requests wait for this one.
+        self.known_moments = self.known_moments or pooled(self.map(_block_moments))
+        return self.known_moments
 
     def gather(self, choose: Callable[..., tuple[Ints, Floats]], *arguments: Any) -> "Points":
         """The rows that `choose(block, *arguments)` numbers, with the weights that it gives."""
@@ -135,12 +140,8 @@ class Points(Blocks):
         metric: Metric = EUCLIDEAN,
         run: Run | None = None,
     ) -> None:
-        self.values, self.given_weights, self.metric, self.run = (
-            values,
-            weights,
-            metric,
-            run or Run(),
-        )
+        self.values, self.given_weights = values, weights
+        self.metric, self.run = metric, run or Run()
         self.n, self.d = values.shape
         self.blocks = [
             Block(s.start, values[s], _ONES[: s.stop - s.start] if weights is None else weights[s])
@@ -188,16 +189,12 @@ class Points(Blocks):
 
     def moments_about(self, labels: Ints, origins: Floats) -> Floats:
         """(2, k, d) weighted sums of x - origin, and of its square, by label."""
-        edges = np.linspace(0, self.n, min(len(self.blocks), 8) + 1).astype(int)
-        parts = [slice(*ends) for ends in pairwise(edges)]
         weights = self.weights
-        return np.asarray(
-            sum(
-                self.run.map(
-                    lambda s: sums.moments(self.values[s], weights[s], labels[s], origins), parts
-                )
-            )
-        )
+
+        def about(rows: slice) -> Floats:
+            return sums.moments(self.values[rows], weights[rows], labels[rows], origins)
+
+        return np.asarray(sum(self.run.map(about, even_spans(self.n, min(len(self.blocks), 8)))))
 
     def cluster_means(self, labels: Ints) -> Floats:
         """For labels 0 to k-1, none of them unused. Rows labelled -1 are left out."""

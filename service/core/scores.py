@@ -25,9 +25,8 @@ class Clusters(NamedTuple):
     @staticmethod
     def of(points: Points, labels: Ints, sizes: Ints, masses: Floats, near: Floats) -> "Clusters":
         """`near` holds a point near each cluster, about which its sums stay precise."""
-        first, second = (
-            points.moments_about(labels, near) / np.where(masses > 0, masses, 1)[:, None]
-        )
+        divisors = np.where(masses > 0, masses, 1)[:, None]
+        first, second = points.moments_about(labels, near) / divisors
         weights = points.given_weights
         unit = 1.0 if weights is None else float(weights.min(where=weights > 0, initial=1))
         return Clusters(sizes, masses, near + first, np.maximum(second - first * first, 0), unit)
@@ -95,9 +94,8 @@ def silhouettes(points: Points, labels: Ints, clusters: Clusters) -> Floats:
 def _davies_bouldin(values: Floats, weights: Floats, labels: Ints, clusters: Clusters) -> float:
     offsets, used = values - clusters.means[labels], np.flatnonzero(clusters.masses)
     lengths = np.sqrt(np.einsum("ij,ij->i", offsets, offsets))
-    scatters = (
-        np.bincount(labels, lengths * weights, len(clusters.masses))[used] / clusters.masses[used]
-    )
+    totals = np.bincount(labels, lengths * weights, len(clusters.masses))
+    scatters = totals[used] / clusters.masses[used]
     means, worst = clusters.means[used], []
     tiles = tiled(means)
     for first in range(0, len(used), ROWS_A_TASK):

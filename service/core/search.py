@@ -40,9 +40,8 @@ class Budget:
     finish_work: float  # by default, Lloyd's iterations on every row end after this much
 
     def divided(self, by: int) -> "Budget":
-        on_all, on_sample = (
-            replace(each, work=each.work / by) for each in (self.on_all, self.on_sample)
-        )
+        on_all = replace(self.on_all, work=self.on_all.work / by)
+        on_sample = replace(self.on_sample, work=self.on_sample.work / by)
         return replace(
             self, on_all=on_all, on_sample=on_sample, sample_rows=int(self.sample_rows / by**0.5)
         )
@@ -165,9 +164,8 @@ def coreset(rough: Partition, size: int) -> Points:
     Half is drawn by distance to the rough centres, and half evenly from their clusters.
     """
     per_raw = size / 2 / (rough.cost or 1)
-    per_row = (
-        size / 2 / np.count_nonzero(rough.masses) / np.where(rough.masses > 0, rough.masses, 1)
-    )
+    per_cluster = size / 2 / np.count_nonzero(rough.masses)
+    per_row = per_cluster / np.where(rough.masses > 0, rough.masses, 1)
     seed = rough.points.run.rng.random()
     return rough.points.gather(_by_sensitivity, rough.state, per_raw, per_row, seed)
 

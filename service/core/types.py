@@ -116,8 +116,7 @@ class Fit:
     n_iter: int
     converged: bool
     notices: list[Notice] = field(default_factory=list)
-    trace: list[Step] | None = None
-    first_centers: Floats | None = None  # where a traced fit started
+    trace: list[Step] | None = None  # the first step holds only the starting centres
     medoid_rows: Ints | None = None
     partition_coefficient: float | None = None
     tree: list[Split] | None = None

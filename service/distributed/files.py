@@ -48,18 +48,11 @@ def list_files(source: str, settings: Settings) -> list[str]:
     ]
     outside, inside = Forbidden("The `source` leads outside the roots in PARTITA_SOURCES."), False
     for root in roots:
-        path = (
-            source.rstrip("/")
-            if source.startswith(("/", "s3://"))
-            else f"{root}/{source}".rstrip("/")
-        )
+        path = (source if source.startswith(("/", "s3://")) else f"{root}/{source}").rstrip("/")
         in_bucket = path.startswith("s3://")
         path = path if in_bucket else os.path.realpath(path)
-        if (
-            "://" in source.removeprefix("s3://")
-            or {".", ".."} & set(path.split("/"))
-            or not _within(path, root)
-        ):
+        is_plain = "://" not in source.removeprefix("s3://") and ".." not in path.split("/")
+        if not (is_plain and _within(path, root)):
             continue
         inside, files = True, _in_bucket(path) if in_bucket else _in_folder(Path(path))
         if not all(any(_within(file, each) for each in roots) for file in files):

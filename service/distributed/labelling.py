@@ -30,10 +30,8 @@ def label_source(
         raise Invalid("Labelled files gain only the cluster and the distance. Leave out `include`.")
     parts = list_parts(list_files(options.source, settings))
     by_file = [list(some) for _, some in groupby(parts, lambda part: part.file)]
-    output, n_rows = (
-        f"{settings.output_root.rstrip('/')}/{new_id('labelled')}",
-        sum(part.rows for part in parts),
-    )
+    output = f"{settings.output_root.rstrip('/')}/{new_id('labelled')}"
+    n_rows = sum(part.rows for part in parts)
     notices: dict[str, Notice] = {}
 
     def label(number: int) -> str:

@@ -34,8 +34,7 @@ class Claim:
         if self.size + more > memory.budget:
             raise TooLarge(
                 f"The request needs about {(self.size + more) >> 20:,} MB, past the memory budget "
-                "of "
-                f"{memory.budget >> 20:,} MB (PARTITA_MEMORY_BYTES). Use {instead}."
+                f"of {memory.budget >> 20:,} MB (PARTITA_MEMORY_BYTES). Use {instead}."
             )
         with memory.lock:
             if memory.reserved + more > memory.budget:
@@ -55,8 +54,8 @@ def admit(plan: Plan, shape: tuple[int, ...], k: int, claim: Claim, limits: Limi
     if cost.work > limits.max_work:
         raise TooLarge(
             f"{plan.algorithm} on {n:,} rows of {d:,} features would take about {cost.work:.0e} "
-            "operations, "
-            f"past the limit of {limits.max_work:.0e} (PARTITA_MAX_WORK). Use {algorithm.instead}."
+            f"operations, past the limit of {limits.max_work:.0e} (PARTITA_MAX_WORK). Use "
+            f"{algorithm.instead}."
         )
     graph = 64 * n * min(plan.n_neighbors or 0, n)
     trace = 64 * k * d * min(plan.max_iter or 300, 1000) * plan.trace

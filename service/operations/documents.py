@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from service.core.types import Ints, Profiles, Selection
+from service.core.types import Fit, Ints, Profiles, Selection, Split, Step
 from service.errors import Notice
 from service.registry.model import Model, Portraits, timestamp
 from service.registry.replies import Reply
@@ -75,9 +75,7 @@ def _clusters(model: Model) -> list[dict[str, Any]]:
             for j in strongest[c]
             if abs(rows.contrasts[c][j]) >= TELLING
         }
-        words = (
-            f"{'high' if contrast > 0 else 'low'} {name}" for name, contrast in telling.items()
-        )
+        words = [("high " if lead > 0 else "low ") + name for name, lead in telling.items()]
         clusters.append(
             {
                 "label": int(model.labels[c]),
@@ -97,17 +95,16 @@ def _clusters(model: Model) -> list[dict[str, Any]]:
 
 
 def _trace(model: Model) -> list[dict[str, Any]] | None:
-    return model.trace and [
-        {
+    def public(iteration: int, step: Step) -> dict[str, Any]:
+        distances, labels, centers = step
+        return {
             "iteration": iteration,
-            "distances": None
-            if step["distances"] is None
-            else step["distances"].take(model.order, axis=1),
-            "labels": None if step["labels"] is None else model.public(step["labels"]),
-            "centers": model.in_input_units(step["centers"][model.order]),
+            "distances": None if distances is None else distances.take(model.order, axis=1),
+            "labels": None if labels is None else model.public(labels),
+            "centers": model.in_input_units(centers[model.order]),
         }
-        for iteration, step in enumerate(model.trace[1:], 1)
-    ]
+
+    return model.trace and [public(i, Step(**step)) for i, step in enumerate(model.trace[1:], 1)]
 
 
 def model_document(model: Model, aliases: list[str]) -> dict[str, Any]:
@@ -125,4 +122,22 @@ def model_document(model: Model, aliases: list[str]) -> dict[str, Any]:
         "clusters": _clusters(model),
         **model.facts,
         "trace": _trace(model),
+    }
+
+
+def fit_facts(fit: Fit, labels: Ints) -> dict[str, Any]:
+    def node(split: Split) -> dict[str, Any]:
+        label = None if split.cluster is None else int(labels[split.cluster])
+        children = split.children and list(split.children)
+        return {"children": children, "label": label, "size": split.size, "inertia": split.inertia}
+
+    medoids = fit.medoid_rows
+    return {
+        "inertia": fit.inertia,
+        "objective": None if fit.objective is None else float(fit.objective),
+        "n_iter": fit.n_iter,
+        "converged": fit.converged,
+        "medoid_rows": None if medoids is None else medoids[labels.argsort()].tolist(),
+        "partition_coefficient": fit.partition_coefficient,
+        "tree": fit.tree and list(map(node, fit.tree)),
     }

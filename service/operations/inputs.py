@@ -8,12 +8,10 @@ from typing import Any
 from service.core import pipeline
 from service.core.describe import describe
 from service.core.run import Run
-from service.core.selection import select_k
-from service.core.types import Dataset, Description, Fit, Plan, Selection
+from service.core.types import Dataset, Description, Fit, Plan
 from service.distributed.source import Source, open_source
 from service.operations.context import Context
 from service.operations.upload import Request
-from service.schemas.options import SelectOptions
 from service.tables.learning import Learnt, learn
 
 
@@ -41,15 +39,3 @@ def rows_of(request: Request[Any], context: Context) -> Iterator[Sent | Source]:
     else:
         context.claim.grow(16 * request.table.n * request.table.width)
         yield Sent(*learn(request.table, options, context.settings, run))
-
-
-def choose_k(rows: Sent | Source, options: SelectOptions, plan: Plan, run: Run) -> Selection:
-    selection = select_k(
-        rows.sample, plan, run, options.k_min, options.k_max, options.method or "auto"
-    )
-    if (sampled := len(rows.sample.values)) == rows.n_rows:
-        return selection
-    candidates = [
-        each._replace(inertia=each.inertia * rows.n_rows / sampled) for each in selection.candidates
-    ]
-    return selection._replace(candidates=candidates, sample_size=selection.sample_size or sampled)

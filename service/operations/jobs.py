@@ -14,9 +14,10 @@ from service.errors import Cancelled, Conflict, Invalid, PartitaError, Supersede
 from service.logs import log_failure
 from service.operations import plans
 from service.operations.admission import Claim, Memory
+from service.operations.choosing import select_k
 from service.operations.context import Context
 from service.operations.documents import to_json
-from service.operations.fit import fit, select_k
+from service.operations.fit import fit
 from service.operations.predict import predict
 from service.operations.upload import Request, Upload, open_upload, read_upload
 from service.registry import upkeep
@@ -87,6 +88,7 @@ class Jobs:
         elif not table and (format == "json" or not len(body)):
             raise Invalid("The request has no rows. Send `data` or `records` as JSON, or a file.")
         request = {"format": upload.format, "fields": upload.fields, "wanted": upload.wanted}
+        request |= options.given("model")
         job = {
             "id": new_id("j"),
             "kind": kind,
@@ -150,16 +152,15 @@ class Jobs:
     def _run(self, job: Job, context: Context) -> Reply:
         if job.attempt > MOST_ATTEMPTS:
             raise Conflict(
-                f"The service died {MOST_ATTEMPTS} times while running this job, so it was given "
-                "up."
+                f"The job was given up: the service died under it {MOST_ATTEMPTS} times."
             )
         if (body := self.registry.blobs.read(body_name(job.id))) is None:
             raise Conflict("The job's rows are no longer stored. Send it again.")
         context.claim.grow(3 * len(body))
         kind = KINDS[job.kind]
-        return kind.operation(
-            read_upload(Upload(body, **job.request), kind.options, self.settings), context
-        )
+        upload = Upload(body, job.request["format"], job.request["fields"], job.request["wanted"])
+        known = self.registry.get(ref).recipe.columns if (ref := job.request.get("model")) else ()
+        return kind.operation(read_upload(upload, kind.options, self.settings, known), context)
 
     def _conclude(self, job: Job, running: Future[Reply]) -> None:
         try:

@@ -1,12 +1,13 @@
 """Public labels. A later version keeps the labels of the clusters that it shares with its base."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from service.core.matching import match_centers
+from service.core.matching import Matching, match_centers, match_rows
 from service.core.metrics import METRICS
-from service.core.types import Clustering, Ints
+from service.core.types import Clustering, Floats, Ints
 from service.errors import Notice
 from service.registry.model import Model
 from service.tables.recipe import Recipe
@@ -26,32 +27,58 @@ def number(
     """Clusters that are new get unused labels, in the order of `rank`."""
     labels, kept, notices = np.full(len(rank), -1), [], []
     if base:
-        next_label, metric = max(next_label, base.next_label), METRICS[clustering.metric]
-        theirs, ours = (
-            [fold(name) for name in base.recipe.features],
-            [fold(name) for name in recipe.features],
-        )
-        if sorted(theirs) == sorted(ours) and METRICS[base.clustering.metric].embed is metric.embed:
-            places = {name: j for j, name in enumerate(theirs)}
-            centers = base.in_input_units(base.clustering.centers)
-            centers = (
-                centers if theirs == ours else centers.take([places[name] for name in ours], axis=1)
-            )
-            old, new, shifts = match_centers(
-                metric.embed(recipe.scaled(centers)), clustering.centers, metric
-            )
-            labels[new] = base.labels[old]
-            kept = sorted(zip(labels[new].tolist(), shifts.tolist(), strict=True))
+        next_label = max(next_label, base.next_label)
+        if matching := _match(base, clustering, recipe):
+            labels[matching.new] = base.labels[matching.old]
+            kept = sorted(zip(labels[matching.new].tolist(), matching.shifts.tolist(), strict=True))
         else:
-            message = (
-                f"The features or metric differ from those of {base.id}, so no cluster keeps its "
-                "label."
-            )
+            message = f"The features or metric differ from {base.id}'s, so every label is new."
             notices.append(Notice("labels_not_matched", message))
     fresh = rank[labels[rank] < 0]
     labels[fresh] = np.arange(next_label, next_label + len(fresh))
     changes = changes_from(base, kept, labels) if base else None
     return Numbering(labels, next_label + len(fresh), changes, notices)
+
+
+def _match(base: Model, clustering: Clustering, recipe: Recipe) -> Matching | None:
+    metric, old = METRICS[clustering.metric], base.clustering
+    same_columns = sorted(map(fold, base.recipe.columns)) == sorted(map(fold, recipe.columns))
+    if (
+        not same_columns
+        or _lengths(base.recipe) != _lengths(recipe)
+        or METRICS[old.metric].embed is not metric.embed
+    ):
+        return None
+    places = {fold(name): j for j, name in enumerate(base.recipe.features)}
+    order = [places.get(fold(name), -1) for name in recipe.features]
+    # A feature that is now constant, such as the year, tells no clusters apart.
+    constant = np.ptp(clustering.centers, 0) == 0 if len(clustering.centers) > 1 else False
+
+    def moved(rows: Floats) -> Floats:
+        """Into the new model's space. A category that the base never saw is 0."""
+        padded = np.pad(base.in_input_units(rows), [(0, 0), (0, 1)])
+        return metric.embed(recipe.scaled(padded.take(order, axis=1)))
+
+    if "rows" in old.arrays and "rows" in clustering.arrays:
+        arrays = old.arrays | {
+            "rows": moved(old.arrays["rows"]),
+            "radius": clustering.arrays["radius"],
+        }
+        return match_rows(
+            replace(old, centers=moved(old.centers), arrays=arrays), clustering, metric
+        )
+    centers = moved(old.centers)
+    if np.any(constant):
+        centers[:, constant] = clustering.centers[0, constant]
+    return match_centers(centers, clustering.centers, metric)
+
+
+def _lengths(recipe: Recipe) -> dict[str, int]:
+    return {
+        fold(recipe.columns[j]): wide["length"]
+        for j, wide in recipe.wides.items()
+        if "length" in wide
+    }
 
 
 def changes_from(base: Model, kept: list[tuple[int, float]], labels: Ints) -> dict[str, Any]:

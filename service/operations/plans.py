@@ -20,7 +20,7 @@ _GOES_WITH = dict.fromkeys(CHOOSING, "k") | {"weight_column": "weights"}
 _PARTICULAR = {name for algorithm in ALGORITHMS.values() for name in algorithm.options}
 _PLANNED = [field.name for field in fields(Plan)]
 _FOR_FEATURES = ("columns", "exclude", "categorical", "weight_column", "na_values")
-_FOR_READING = ("charset", "delimiter", "decimal", "header", "skip_rows", "sheet")
+_FOR_READING = ("charset", "delimiter", "decimal", "header", "skip_rows", "sheet", "keep_totals")
 
 
 def _takes(algorithm: Any, option: str) -> bool:

@@ -60,7 +60,11 @@ def outliers(model: Model, dataset: Dataset, assignment: Assignment) -> Mask:
 
 
 def weighted_rows(request: Request[Any], model: Model, context: Context) -> Prepared:
+    """The model's weight column counts here too, if the rows have it and no other weights."""
     options, table = request.options, request.table
+    column = model.facts["options"].get("weight_column")
+    if column and table.header and table.find(column) is not None and options.weights is None:
+        options = options.model_copy(update={"weight_column": options.weight_column or column})
     context.claim.grow(table.n * (32 * len(model.recipe.features) + 96))
     aside = options.given("weight_column", "label_column").values()
     dataset, notices = model.recipe.transform(table, aside, options.na_values)
@@ -76,18 +80,17 @@ def evaluate(request: Request[EvaluateOptions], context: Context, model: Model) 
         if not truth.count():
             raise Invalid("The `label_column` is empty.")
         known = truth.is_not_null().to_numpy()
-        agreed = agreement(
-            assignment.labels[known], truth.drop_nulls().rank("dense").to_numpy()
-        )._asdict()
+        classes = truth.drop_nulls().rank("dense").to_numpy()
+        agreed = agreement(assignment.labels[known], classes)._asdict()
     description = describe(model.clustering, dataset, assignment, run)
+    drift = _drift(model, description.profiles.weights, description.profiles.spreads)
     answer = {
         "model_id": model.id,
         "version": model.version,
         "n_rows": table.n,
         "scores": description.scores._asdict(),
         "agreement": agreed,
-        "drift": _drift(model, description.profiles.weights, description.profiles.spreads)
-        | {"outlier_share": outliers(model, dataset, assignment).mean()},
+        "drift": drift | {"outlier_share": outliers(model, dataset, assignment).mean()},
         "warnings": warnings_of(notices),
     }
     return Reply(to_json(answer))
@@ -98,18 +101,13 @@ def _drift(model: Model, masses: Floats, spreads: Floats) -> dict[str, Any]:
     fitted, now = (each / (each.sum() or 1) for each in (model.clustering.masses, masses))
     before = model.portraits.spreads
     ratios = np.where(masses > 0, spreads / before, np.nan)
+    overall = np.sqrt((now @ spreads**2) / (fitted @ before**2)) if masses.any() else None
+    figures = np.column_stack([fitted, now, ratios])[model.order].tolist()
     return {
         "share_shift": np.abs(now - fitted).sum() / 2,
-        "distance_ratio": np.sqrt((now @ spreads**2) / (fitted @ before**2))
-        if masses.any()
-        else None,
+        "distance_ratio": overall,
         "clusters": [
-            {
-                "label": model.labels[c],
-                "fitted_share": fitted[c],
-                "share": now[c],
-                "distance_ratio": ratios[c],
-            }
-            for c in model.order
+            {"label": label, "fitted_share": then, "share": share, "distance_ratio": ratio}
+            for label, (then, share, ratio) in zip(model.labels[model.order], figures, strict=True)
         ],
     }

@@ -11,10 +11,10 @@ from service.core.metrics import METRICS
 from service.core.points import Points
 from service.core.types import Ints
 from service.operations.context import Context
-from service.operations.documents import warnings_of
-from service.operations.fit import fit_facts, publish
+from service.operations.documents import fit_facts, warnings_of
 from service.operations.numbering import changes_from
 from service.operations.predict import weighted_rows
+from service.operations.publishing import publish
 from service.operations.upload import Request
 from service.registry.model import Model
 from service.registry.replies import Reply
@@ -33,28 +33,22 @@ def update(request: Request[UpdateOptions], context: Context, ref: str) -> Reply
         )
         description = describe(moved.clustering, dataset, moved.assignment, run)
         metric, centers = METRICS[base.clustering.metric], moved.clustering.centers
-        shifts = metric.from_raw(
-            Points(centers, None, metric).raw_to_own(
-                np.arange(len(centers), dtype=np.int32), base.clustering.centers
-            )
-        )
+        positions = np.arange(len(centers), dtype=np.int32)
+        raw = Points(centers, None, metric).raw_to_own(positions, base.clustering.centers)
+        shifts = metric.from_raw(raw)
         kept = sorted(zip(base.labels.tolist(), shifts.tolist(), strict=True))
         portraits = base.portraits._replace(sizes=base.portraits.sizes + description.profiles.sizes)
         if metric.name != "cosine":  # there a centre is a direction, not the rows' mean
             portraits = portraits._replace(
                 means=np.take_along_axis(base.in_input_units(centers), portraits.features, 1)
             )
-        facts = (
-            base.facts
-            | fit_facts(moved, base.labels)
-            | {
-                "n_rows": base.facts["n_rows"] + request.table.n,
-                "scores": description.scores._asdict(),
-                "selection": None,
-                "changes": changes_from(base, kept, base.labels),
-                "warnings": warnings_of(notices),
-            }
-        )
+        facts = fit_facts(moved, base.labels) | {
+            "n_rows": base.facts["n_rows"] + request.table.n,
+            "scores": description.scores._asdict(),
+            "selection": None,
+            "changes": changes_from(base, kept, base.labels),
+            "warnings": warnings_of(notices),
+        }
         model = replace(
             base,
             created_at=time.time(),
@@ -62,7 +56,7 @@ def update(request: Request[UpdateOptions], context: Context, ref: str) -> Reply
             clustering=moved.clustering,
             next_label=max(base.next_label, lineage.next_label),
             portraits=portraits,
-            facts=facts,
+            facts=base.facts | facts,
             trace=None,
         )
         return model, moved.assignment.labels

@@ -56,7 +56,8 @@ def open_upload(upload: Upload, kind: type[Asked], limits: Limits) -> Opened[Ask
     format = options.format or upload.format
     if not format and len(body):
         raise Unsupported(
-            "The body's format is unknown. Add a header such as `Content-Type: application/json` "
+            "The body's format is unknown; xls and zip are not read. Add a header such as "
+            "`Content-Type: application/json` "
             "or `text/csv`, or the option `format`, such as `format=csv`."
         )
     if format == "json" and len(body):
@@ -67,16 +68,18 @@ def open_upload(upload: Upload, kind: type[Asked], limits: Limits) -> Opened[Ask
     return Opened(options, body, format, table)
 
 
-def read_upload(upload: Upload, kind: type[Asked], limits: Limits) -> Request[Asked]:
+def read_upload(
+    upload: Upload, kind: type[Asked], limits: Limits, known: Sequence[str] = ()
+) -> Request[Asked]:
+    """`known` are the columns of the model that the rows are for."""
     options, body, format, table = open_upload(upload, kind, limits)
     if format and format != "json" and len(body):
         body = formats.inflate(body, format, limits)
-        table = formats.read_table(body, format, options, limits, verbatim=upload.wanted == "csv")
-    if table and format:
+        table = formats.read_table(body, format, options, limits, known, upload.wanted == "csv")
+    if table:
         if getattr(options, "source", None):
             raise Invalid("Send rows or name a `source`, not both.")
-        table.decimal = options.decimal
-        table = formats.tidy(table, format)
+        table = formats.tidy(table, options)
     return Request(options, table, upload.wanted)
 
 
@@ -105,9 +108,8 @@ def _json_text(name: str, text: str) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
-        raise Invalid(
-            f"In a query or a form, `{name}` is JSON text, and {quoted(text)} is not."
-        ) from None
+        message = f"In a query or a form, `{name}` is JSON text, and {quoted(text)} is not."
+        raise Invalid(message) from None
 
 
 def _merged(first: Asked, second: Asked) -> Asked:
@@ -128,22 +130,18 @@ def _validated(kind: type[Asked], given: dict[str, Any], strict: bool = False) -
     try:
         return kind.model_validate(given, strict=strict)
     except ValidationError as error:
-        raise invalid_options(
-            error.errors(include_input=False)[:20], list(kind.model_fields)
-        ) from None
+        errors = error.errors(include_input=False)[:20]
+        raise invalid_options(errors, list(kind.model_fields)) from None
 
 
 def invalid_options(errors: Sequence[Any], known: Sequence[str] = ()) -> Invalid:
     faults = []
     for error in errors:
-        place, message = (
-            ".".join(map(str, error["loc"]))[:60],
-            error["msg"].removeprefix("Value error, "),
-        )
+        place = ".".join(map(str, error["loc"]))[:60]
+        message = error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden":
             close = get_close_matches(place, known, 1)
-            message = "this route has no such option" + (
-                f"; the nearest is `{close[0]}`" if close else ""
-            )
+            hint = f"the nearest is `{close[0]}`" if close else "rows go in `data` or `records`"
+            message = f"this route has no such option; {hint}"
         faults.append(Fault(place, message))
     return Invalid(f"`{faults[0].place}`: {faults[0].message}.", faults)

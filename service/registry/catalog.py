@@ -90,11 +90,7 @@ class Catalog:
             full = any(
                 words in str(error) for words in ("disk is full", "No space left", "disk I/O")
             )
-            cause = (
-                "The database's disk is full or failing"
-                if full
-                else "The database cannot be reached"
-            )
+            cause = "The database" + ("'s disk is full or failing" if full else " is unreachable")
             raise Unavailable(f"{cause}. Try again shortly.") from error
 
     def rows(self, query: sql.Executable) -> list[sql.Row[Any]]:

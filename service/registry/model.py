@@ -23,11 +23,8 @@ def new_id(prefix: str) -> str:
 
 
 def timestamp(seconds: float) -> str:
-    return (
-        datetime.fromtimestamp(seconds, UTC)
-        .isoformat(timespec="milliseconds")
-        .replace("+00:00", "Z")
-    )
+    moment = datetime.fromtimestamp(seconds, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Portraits(NamedTuple):
@@ -45,11 +42,11 @@ class Portraits(NamedTuple):
     charted_contrasts: Floats
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Model:
-    id: str | None
+    id: str | None = None  # until it is stored
     name: str | None
-    version: int | None
+    version: int | None = None
     created_at: float
     tags: dict[str, str]
     recipe: Recipe

@@ -48,10 +48,8 @@ class Queue:
             sql.select(jobs).where(jobs.c.id == job_id)
         )
         if not job or (job.expires_at and job.expires_at < time.time()):
-            raise NotFound(
-                f"There is no such job. A finished job is kept for {self.keep_seconds / 3600:g} "
-                "hours."
-            )
+            hours = self.keep_seconds / 3600
+            raise NotFound(f"There is no such job. A finished job is kept for {hours:g} hours.")
         return job
 
     def cancel(self, job_id: str) -> Job:
@@ -99,11 +97,8 @@ class Queue:
         )
 
     def _amend(self, job: Job, **values: Any) -> bool:
-        return bool(
-            self.catalog.first(
-                jobs.update().where(self._held(job)).values(values).returning(jobs.c.id)
-            )
-        )
+        amendment = jobs.update().where(self._held(job)).values(values)
+        return bool(self.catalog.first(amendment.returning(jobs.c.id)))
 
     def _ending(self, condition: Any, **values: Any) -> sql.Executable:
         values["expires_at"] = time.time() + self.keep_seconds

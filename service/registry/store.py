@@ -146,9 +146,8 @@ class Registry:
         counters = {"last_version": model.version, "next_label": model.next_label}
         claim = self.catalog.upsert(names).values(name=model.name, **counters)
         follows = names.c.last_version + 1 == model.version
-        return claim.on_conflict_do_update(
-            index_elements=["name"], set_=counters, where=follows
-        ).returning(names.c.name)
+        claim = claim.on_conflict_do_update(index_elements=["name"], set_=counters, where=follows)
+        return claim.returning(names.c.name)
 
     def delete(self, ref: str) -> None:
         model_id = self.find(ref).id
@@ -157,9 +156,8 @@ class Registry:
                 connection.execute(models.delete().where(models.c.id == model_id))
         except sql.exc.IntegrityError:
             held = ", ".join(self.aliases_of([model_id])[model_id])
-            raise Conflict(
-                f"An alias points to this version ({held}). Move or delete the alias first."
-            ) from None
+            message = f"An alias points to this version ({held}). Move or delete the alias first."
+            raise Conflict(message) from None
         self._announce()
         self.blobs.delete(artifact_name(model_id))
 
@@ -169,13 +167,11 @@ class Registry:
         if not row.name:
             raise Conflict("Only a named model can have an alias. Fit it with `name`.")
         pointer = self.catalog.upsert(aliases).values(name=row.name, alias=alias, model_id=row.id)
+        key = ["name", "alias"]
+        pointer = pointer.on_conflict_do_update(index_elements=key, set_={"model_id": row.id})
         try:
             with self.catalog.transaction() as connection:
-                connection.execute(
-                    pointer.on_conflict_do_update(
-                        index_elements=["name", "alias"], set_={"model_id": row.id}
-                    )
-                )
+                connection.execute(pointer)
         except sql.exc.IntegrityError:
             raise NotFound(f"The model {row.id} has just been deleted.") from None
         self._announce()
@@ -199,16 +195,13 @@ class Registry:
 
     def page(self, filters: dict[str, str], size: int, token: int | None) -> dict[str, Any]:
         """Summaries, newest first. The token is the last one's number, so pages never overlap."""
-        query = (
-            sql.select(models).filter_by(**filters).order_by(models.c.number.desc()).limit(size + 1)
-        )
+        newest = sql.select(models).filter_by(**filters).order_by(models.c.number.desc())
+        query = newest.limit(size + 1)
         rows = self.catalog.rows(query if token is None else query.where(models.c.number < token))
         held = self.aliases_of([row.id for row in rows])
+        plain = "id", "name", "version", "tags", "algorithm", "k", "n_rows"
         summaries = [
-            {
-                key: getattr(row, key)
-                for key in ("id", "name", "version", "tags", "algorithm", "k", "n_rows")
-            }
+            {key: getattr(row, key) for key in plain}
             | {"aliases": held[row.id], "created_at": timestamp(row.created_at)}
             for row in rows[:size]
         ]

@@ -24,17 +24,13 @@ def animation(model: Model) -> dict[str, Any] | None:
     seen = np.vstack([plane.sketch.points, *(plane.project(step["centers"]) for step in trace)])
     margin = 0.06 * np.where(np.ptp(seen, axis=0) > 0, np.ptp(seen, axis=0), 1)
     ticks = np.linspace(seen.min(0) - margin, seen.max(0) + margin, GRID)
-    grid, frames = _grid(plane, ticks), []
+    grid, plotted, frames = _grid(plane, ticks), _lifted(plane, plane.sketch.points), []
     for i in [*range(min(len(trace), MOST_FRAMES) - 1), len(trace) - 1]:
         centers, step = trace[i]["centers"], trace[i + 1] if i + 1 < len(trace) else None
         if step and step["labels"] is not None:
             labels = step["labels"][plane.sketch.rows]
         else:
-            labels = (
-                _lifted(plane, plane.sketch.points).nearest(centers).labels
-                if step
-                else plane.sketch.labels
-            )
+            labels = plotted.nearest(centers).labels if step else plane.sketch.labels
         cells = (model.public(grid.nearest(centers).labels) % len(PALETTE)).astype(np.uint8)
         frames.append(
             {

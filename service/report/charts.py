@@ -67,10 +67,8 @@ class Plane:
             return
         self.titles = [names[axis.argmax()] if axis.any() else "" for axis in self.sketch.axes]
         if model.recipe.divisors is not None and not self.metric.spherical:
-            self.stretch[: len(names)], self.shift[: len(names)] = (
-                model.recipe.divisors,
-                model.recipe.offsets,
-            )
+            self.stretch[: len(names)] = model.recipe.divisors
+            self.shift[: len(names)] = model.recipe.offsets
 
     def shown(self, projected: Floats) -> dict[str, Any]:
         x, y = (projected * self.stretch + self.shift).T
@@ -168,22 +166,10 @@ def silhouettes(model: Model) -> Figure | None:
         places = np.flatnonzero(labels[order] == label)
         x, y = np.append(places, places[-1] + 1), values[order[np.append(places, places[-1])]]
         style = {"fill": "tozeroy", "fillcolor": color(label), "line": {"width": 0, "shape": "hv"}}
-        areas.append(
-            {
-                "type": "scatter",
-                "mode": "lines",
-                "x": x,
-                "y": y,
-                "name": f"cluster {label}",
-                "hoverinfo": "name+y",
-            }
-            | style
-        )
-    return (
-        _figure(areas, "Rows, by cluster", "Silhouette", xaxis={"showticklabels": False})
-        if areas
-        else None
-    )
+        hover = {"name": f"cluster {label}", "hoverinfo": "name+y"}
+        areas.append({"type": "scatter", "mode": "lines", "x": x, "y": y} | style | hover)
+    figure = _figure(areas, "Rows, by cluster", "Silhouette", xaxis={"showticklabels": False})
+    return figure if areas else None
 
 
 def curves(selection: dict[str, Any]) -> dict[str, Figure]:
@@ -210,11 +196,9 @@ def curves(selection: dict[str, Any]) -> dict[str, Figure]:
                 "y": list(points.values()),
                 "marker": marker,
             }
-            scale = (
-                {"type": "log", "tickvals": [1, 2, 5, 10, 20, 50, 100, 1000]}
-                if max(points) > 30
-                else {"tickformat": "d", "dtick": 1 + max(points) // 12}
-            )
+            scale: Figure = {"tickformat": "d", "dtick": 1 + max(points) // 12}
+            if max(points) > 30:
+                scale = {"type": "log", "tickvals": [1, 2, 5, 10, 20, 50, 100, 1000]}
             shapes = [chosen | {"line": {"dash": "dot", "color": PALETTE[2]}}]
             figures[title] = _figure([line], "k", "", height=240, xaxis=scale, shapes=shapes)
     return figures

@@ -12,6 +12,16 @@ from service.report import charts
 from service.report.animation import animation
 
 
+def _figure(value: float | None) -> str:
+    if value is None:
+        return "none"
+    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:,.4g}"
+
+
+def _dumps(value: Any, **_: Any) -> str:
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+
+
 @cache
 def _template() -> Any:
     import jinja2
@@ -20,16 +30,8 @@ def _template() -> Any:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters["figure"] = lambda value: (
-        "none"
-        if value is None
-        else f"{value:,.4g}"
-        if abs(value) < 1e4 or abs(value) > 1e12
-        else f"{value:,.0f}"
-    )
-    environment.policies["json.dumps_function"] = lambda value, **_: orjson.dumps(
-        value, option=orjson.OPT_SERIALIZE_NUMPY
-    ).decode()
+    environment.filters["figure"] = _figure
+    environment.policies["json.dumps_function"] = _dumps
     library = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
     return environment.get_template(
         "page.html", globals={"library": library, "color": charts.color}

@@ -5,7 +5,14 @@ The schemas declare no defaults, because generated clients would send every one 
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+)
 
 from service.core.types import AlgorithmName, EffortName, InitName, MethodName, MetricName
 
@@ -26,6 +33,10 @@ Name = Annotated[
 Text = Annotated[str, StringConstraints(max_length=1000, pattern=r"^[^\x00]*$")]
 Count = Annotated[int, Field(ge=1, le=1_000_000)]
 Number = Annotated[float, Field(ge=-1e100, le=1e100)]
+
+
+def _spelt(value: Any) -> Any:
+    return str(value) if type(value) in (int, float) else value
 
 
 def option(description: str, **constraints: Any) -> Any:
@@ -57,12 +68,13 @@ class ReadOptions(Options):
     skip_rows: int | None = option(
         "Rows to skip above the table. Default: from the file.", ge=0, le=100
     )
-    na_values: list[Text] | None = option(
+    na_values: list[Annotated[Text, BeforeValidator(_spelt)]] | None = option(
         "Values that mean missing, besides empty cells, `NA`, `n/a` and the like. The model "
         "keeps them.",
         max_length=100,
     )
     sheet: Text | None = option("A workbook's sheet. Default: the first with a table of numbers.")
+    keep_totals: bool | None = option("Cluster rows that look like totals too. Default: false.")
 
 
 class WeightOptions(ReadOptions):
@@ -88,8 +100,8 @@ class SelectOptions(WeightOptions):
     n_init: int | None = option("Independent starts. Default: by `effort`.", ge=1, le=1000)
     max_iter: Count | None = option("Default: 300; fewer for `effort=fast` on large inputs.")
     tol: float | None = option(
-        "Stop when the summed squared centre shift is this share of the mean feature variance. "
-        "0 runs until no label changes. Default: 0.0001.",
+        "Stop when the summed squared centre shift is this share of the mean feature variance. 0 "
+        "runs until no label changes. Default: 0.0001.",
         ge=0,
         le=1e6,
     )
@@ -149,8 +161,8 @@ class PredictOptions(ReadOptions):
 class BatchOptions(PredictOptions):
     model: Text | None = option("Required: the model's id, `NAME`, `NAME:3` or `NAME@alias`.")
     source: Text | None = option(
-        "A Parquet file or folder under a root that the operator lists, in place of rows. "
-        "The labelled rows are written under the operator's output root."
+        "A Parquet file or folder under a root that the operator lists, in place of rows. The "
+        "labelled rows are written under the operator's output root."
     )
 
 

@@ -1,166 +1,159 @@
 """Which columns are features."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from service.errors import Invalid
+from service.errors import Invalid, Notice
 from service.schemas.answers import Reason
 from service.schemas.options import SelectOptions
 from service.tables import numbers
 from service.tables.table import Table, listed, quoted
 
 _OWNERS = (
-    "customer|cust|user|client|order|product|item|account|employee|patient|passenger|row|record"
-    "|session|transaction|store|member|person|student|sample"
+    "customer|cust|user|client|order|invoice|product|item|account|acct|employee|patient|passenger"
+    "|row|record|session|transaction|store|member|person|student|sample|serial|phone"
 )
 _ID_NAME = re.compile(
-    rf"(^|.* )(id|uuid|guid)( \d+)?|id .*|({_OWNERS}) ?(id|no|nr|num|number|key|code)"
-    r"|index|idx|row|row ?names?|level 0|no|nr|s(r|l)? ?no|serial( no| number)?|#"
+    rf"(^|.* )(id|uuid|guid)( \d+)?|id .*|({_OWNERS}) ?(id|no|nr|num|number|key|code|#)"
+    r"|row ?names?|level 0|sku|ssn|isbn|phone|zip|(zip|post|postal) ?code"
 )
+_MAYBE_ID_NAME = re.compile(r"index|idx|row|no|nr|s[rl]? ?no|serial|#")  # if no value repeats
 _UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _DATE_NAME = re.compile(
-    r"(^|.* )(date|datetime|timestamp|dob)( .*|$)|.* (at|on)|dt .*"
+    r"(^|.* )(?<!to )(date|datetime|timestamp|dob)( .*|$)|.*ed (at|on)|dt .*"
     r"|joined|created|updated|modified|born|birthday|hired|registered"
 )
 _DATE = (
     r"^\d{1,4}([-/.: ]\d\d?){2}|^\d\d?:\d\d|^\d\d?[-/.]\d\d?[-/.]\d{2,4}"
     r"|^\d\d?[- ]\pL{3,9}\.?[- ]\d{2,4}|^\pL{3,9}\.? \d\d?,? \d{4}"
 )
+_QUANTITY = r"^[<>≤≥~]?=? ?-?\d[\d.,]*( \S{1,6}|\pL{0,3})$"
 _LATITUDE = re.compile(r"(^|.* )(lat|latitude)( .*|$)")
 _LONGITUDE = re.compile(r"(^|.* )(lon|lng|long|longitude)( .*|$)")
+SAMPLE = 1000
 
 
 class Choice(NamedTuple):
     features: list[int]  # positions in the table
     categorical: set[int]
     ignored: dict[str, Reason]
+    notices: list[Notice]
 
 
 def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
 
-def coordinates(names: list[str]) -> tuple[int, int] | None:
+def coordinates(names: list[str]) -> list[int] | None:
     """Where latitude and longitude stand, if the names tell."""
-    words = [_words(name) for name in names]
-    found = [
-        [j for j, each in enumerate(words) if pattern.fullmatch(each)]
-        for pattern in (_LATITUDE, _LONGITUDE)
-    ]
-    return (
-        (found[0][0], found[1][0])
-        if all(len(each) == 1 for each in found) and found[0] != found[1]
-        else None
-    )
+    latitudes = [j for j, name in enumerate(names) if _LATITUDE.fullmatch(_words(name))]
+    longitudes = [j for j, name in enumerate(names) if _LONGITUDE.fullmatch(_words(name))]
+    is_clear = len(latitudes) == len(longitudes) == 1 and latitudes != longitudes
+    return latitudes + longitudes if is_clear else None
 
 
-def _is_counter(values: pl.Series) -> bool:
+def _is_counter(column: pl.Series) -> bool:
     """Rows numbered one by one. A few such values might be data, unless they start at 0 or 1."""
-    if len(values) < 5 or values.has_nulls() or values[-1] - values[0] != len(values) - 1:
+    ends = numbers.loosely(column.gather([0, -1]))
+    if ends is None or ends.diff()[1] != len(column) - 1 or ends[0] % 1:
         return False
-    return (
-        values[0] % 1 == 0
-        and (values[0] in (0, 1) or len(values) >= 20)
-        and bool((values.diff() == 1).all())
-    )
+    values = numbers.loosely(column)
+    is_long = len(column) >= (5 if ends[0] in (0, 1) else 20)
+    return is_long and values is not None and (values.diff() == 1).sum() == len(column) - 1
 
 
-def _reason(
-    table: Table, position: int, na_values: list[str]
-) -> Reason | Literal["counter"] | None:
-    """Why a column is no feature."""
+def _sample(column: pl.Series, na_values: list[str]) -> pl.Series:
+    """The first values that are not missing."""
+    for cells in (column.head(SAMPLE), column):
+        if numbers.is_text(cells):
+            cells = numbers.as_text(cells, na_values)
+        if len(present := (cells.drop_nans() if cells.dtype.is_float() else cells).drop_nulls()):
+            break
+    return present.head(SAMPLE)
+
+
+def _mostly(text: pl.Series, pattern: str) -> bool:
+    return text.dtype == pl.String and 2 * text.str.contains(pattern).sum() > len(text)
+
+
+def _reason(table: Table, position: int, na_values: list[str]) -> Reason | None:
+    """Why a column is no feature, if not for counting the rows."""
     name, column = table.names[position], table.column(position)
-    words = _words(name) if table.header else "feature"
+    words, sample = _words(name) if table.header else "", _sample(column, na_values)
     if name in table.hidden:
         return "index"
-    if column.dtype.is_float() and not column.drop_nulls().head(1).is_not_nan().any():
-        column = column.fill_nan(None)
-    textual = column.dtype in (pl.String, pl.Categorical, pl.Enum)
-    sample = (
-        numbers.as_text(column.drop_nulls().head(1000), na_values).drop_nulls()
-        if textual
-        else column
-    )
-    if not sample.count() and not (textual and numbers.as_text(column, na_values).count()):
+    if not len(sample):
         return None if table.has_more and column.dtype.is_numeric() else "empty"
-    if _UNNAMED.fullmatch(name):
-        return "identifier"
-    values = numbers.loosely(sample if textual else column.head(1000))
-    whole = values is None or bool((values.drop_nans() % 1 == 0).all())
-    if _ID_NAME.fullmatch(words) and whole and not column.dtype.is_nested():
-        return "identifier"
-    if column.dtype.is_temporal() or (
-        textual
-        and 2 * sample.str.contains(_DATE).sum() > len(sample)
-        and not numbers.is_mostly_numbers(column, na_values)
-    ):
-        return "date"
     if isinstance(column.dtype, pl.List | pl.Array):
         return None if column.dtype.inner.is_numeric() else "text"
-    if not column.dtype.is_numeric() and not (
-        textual and numbers.is_mostly_numbers(column, na_values)
+    values = numbers.loosely(sample)
+    is_whole = values is None or (values % 1 == 0).all()
+    is_id = _ID_NAME.fullmatch(words) or (
+        _MAYBE_ID_NAME.fullmatch(words) and sample.is_sorted() and sample.is_unique().all()
+    )
+    if _UNNAMED.fullmatch(name) or (is_id and is_whole):
+        return "identifier"
+    if values is None or (
+        numbers.is_text(column) and not numbers.is_mostly_numbers(column, na_values)
     ):
-        return "text"
-    assert values is not None
-    if _DATE_NAME.fullmatch(words) and (values >= 10_000).all():  # serial days, 20240131, epochs
-        return "date"
-    ends = numbers.loosely(column.gather([0, -1]))
-    if whole and ends is not None and ends.diff()[1] == table.n - 1:
-        everything = numbers.loosely(column)
-        return "counter" if everything is not None and _is_counter(everything) else None
-    return None
+        return "date" if column.dtype.is_temporal() or _mostly(sample, _DATE) else "text"
+    # Serial days, 20240131, or seconds since 1970.
+    return "date" if _DATE_NAME.fullmatch(words) and (values >= 10_000).all() else None
+
+
+def _reasons(
+    table: Table, positions: list[int], na_values: list[str], alone: bool
+) -> dict[int, Reason]:
+    """With `alone`, there are no other features, so a counter stays if it is all there is."""
+    if table.header is None and isinstance(table.cells, np.ndarray):
+        return {}
+    reasons = {j: reason for j in positions if (reason := _reason(table, j, na_values))}
+    counters = [j for j in positions if j not in reasons and _is_counter(table.column(j))]
+    if alone and len(reasons) + len(counters) == len(positions):
+        return reasons
+    return reasons | dict.fromkeys(counters, "identifier")
 
 
 def choose_columns(table: Table, options: SelectOptions) -> Choice:
-    def positions(option: str) -> list[int]:
-        return list(
-            dict.fromkeys(table.require(name, option) for name in getattr(options, option) or ())
-        )
+    def named(option: str) -> list[int]:
+        return [table.require(name, option) for name in getattr(options, option) or ()]
 
-    given, categorical = positions("columns"), positions("categorical")
-    reasons: dict[int, Reason | Literal["counter"] | None] = dict.fromkeys(
-        positions("exclude"), "excluded"
-    )
+    given, categorical, na_values = named("columns"), named("categorical"), options.na_values or []
+    wanted = dict.fromkeys(given + categorical)
+    reasons: dict[int, Reason] = dict.fromkeys(named("exclude"), "excluded")
     if options.weight_column:
         reasons[table.require(options.weight_column, "weight_column")] = "weight"
-    if clash := [table.names[j] for j in given + categorical if j in reasons]:
+    if clash := [table.names[j] for j in wanted if j in reasons]:
         raise Invalid(f"{quoted(clash[0])} cannot be both a feature and excluded or the weight.")
-    is_bare = table.header is None and isinstance(table.cells, np.ndarray)
-    for position in range(table.width):
-        if position not in reasons and position not in given and position not in categorical:
-            reasons[position] = (
-                "excluded"
-                if given
-                else None
-                if is_bare
-                else _reason(table, position, options.na_values or [])
-            )
-    if None not in reasons.values() and not given and not categorical:  # a counter is all there is
-        reasons = {j: None if reason == "counter" else reason for j, reason in reasons.items()}
-    features = (
-        list(dict.fromkeys(given + categorical))
-        if given
-        else [j for j in range(table.width) if not reasons.get(j)]
+    rest = [j for j in range(table.width) if j not in reasons and j not in wanted]
+    reasons |= (
+        dict.fromkeys(rest, "excluded") if given else _reasons(table, rest, na_values, not wanted)
     )
-    ignored: dict[str, Reason] = {
-        table.names[j]: "identifier" if reason == "counter" else reason
-        for j, reason in sorted(reasons.items())
-        if reason
-    }
+    features = list(wanted) if given else [j for j in range(table.width) if j not in reasons]
     if not features:
-        found = listed([f"{name}: {reason}" for name, reason in ignored.items()])
+        found = listed([f"{table.names[j]}: {reason}" for j, reason in sorted(reasons.items())])
         raise Invalid(
             f"No column holds numbers to cluster ({found}). Name the features in `columns` or "
             "`categorical`, or set `delimiter` if the cells were not split."
         )
-    if options.metric == "haversine" and (
-        found_at := coordinates([table.names[j] for j in features])
-    ):
-        pair = [features[j] for j in found_at]
-        if not given or len(features) == 2:
-            ignored |= {table.names[j]: "excluded" for j in features if j not in pair}
-            features = pair
-    return Choice(features, set(categorical), ignored)
+    pair = (
+        coordinates([table.names[j] for j in features]) if options.metric == "haversine" else None
+    )
+    if pair and (not given or len(features) == 2):
+        reasons |= {j: "excluded" for place, j in enumerate(features) if place not in pair}
+        features = [features[place] for place in pair]
+    ignored = {table.names[j]: reason for j, reason in sorted(reasons.items())}
+    return Choice(features, set(categorical), ignored, _lost_quantities(table, reasons))
+
+
+def _lost_quantities(table: Table, reasons: dict[int, Reason]) -> list[Notice]:
+    texts = [j for j, reason in reasons.items() if reason == "text"]
+    lost = [table.names[j] for j in texts if _mostly(_sample(table.column(j), []), _QUANTITY)]
+    message = (
+        f"Set aside as text, though much like numbers: {listed(lost)}. To use them, remove their "
+        "units or signs, or list them in `categorical`."
+    )
+    return [Notice("numbers_as_text", message)] if lost else []

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -14,30 +14,34 @@ from service.errors import Fault, Invalid, Malformed
 from service.schemas.options import ReadOptions
 from service.settings import Limits
 from service.tables.layout import HEAD_ROWS, Layout, Row, find_layout, table_from
-from service.tables.numbers import looks_numeric
-from service.tables.table import Table, check_size, quoted
+from service.tables.numbers import MAYBE_GROUPED, looks_numeric
+from service.tables.table import Table, check_size, counted, quoted
 
 DELIMITERS = ",;\t|"
 BATCH_CELLS = 200_000
-_PLAIN = re.compile(r"([-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?", re.ASCII)
+_PLAIN = re.compile(r"(?!0\d)([-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)?", re.ASCII)
 _ZLIB_MAGIC = (b"x\x01", b"x^", b"x\xda")  # Polars would inflate text that starts so
 
 
-def read_delimited(body: bytes, options: ReadOptions, limits: Limits, verbatim: bool) -> Table:
+def read_delimited(
+    body: bytes, options: ReadOptions, limits: Limits, known: Collection[str], verbatim: bool
+) -> Table:
     """With `verbatim`, every column stays text."""
     delimiter = _delimiter(body, options)
     head = _head(_rows(body, delimiter))
-    layout = find_layout(head, options)
+    layout = find_layout(head, options, known)
     feeds, returns = _count(body, "\n"), _count(body, "\r") if b"\r" in body else 0
     check_size(max(feeds, returns) - layout.start, layout.width, limits)
-    decimal = options.decimal
-    # Where semicolons separate, points are as likely to group thousands as to mark decimals.
-    doubtful = delimiter == ";" and not decimal
-    sample = [] if verbatim or decimal == "," else head[layout.start :]
+    sample = head[layout.start :]
+    # Commas that separate cells, and stand in none, leave no doubt about the decimal mark.
+    has_points = delimiter == "," and not any("," in cell for row in sample for cell in row)
+    decimal = options.decimal or ("." if has_points else None)
+    is_plain = [not verbatim and _is_plain(sample, j, decimal) for j in range(layout.width)]
     regular = returns in (0, feeds) and delimiter != " " and not body.startswith(_ZLIB_MAGIC)
-    columns = _read_regular(body, delimiter, layout, sample, doubtful) if regular else None
+    columns = _read_regular(body, delimiter, layout, is_plain) if regular else None
     table = table_from(columns, None, layout) if columns else _read_any(body, delimiter, layout)
-    table.point_is_doubtful = doubtful
+    # Between semicolons, points are as likely to group thousands as to mark decimals.
+    table.decimal, table.usual_decimal = decimal, None if delimiter == ";" else "."
     return table
 
 
@@ -71,16 +75,34 @@ def _delimiter(body: bytes, options: ReadOptions) -> str:
     lines = [line[:2000].strip("\r\n") for line in islice(_lines(body), 40) if line.strip()]
     if lines and (declared := re.fullmatch(r'"?sep=([\t!#-~])"?', lines[0])):
         return declared[1]
+    candidates = _candidates(lines, options.decimal)
     lines = lines[max(len(lines) // 3, len(lines) - 12) :]  # titles and headers can mislead
-    candidates = [each for each in DELIMITERS if any(each in line for line in lines)]
+    candidates = [each for each in candidates if any(each in line for line in lines)] or candidates
     if len(candidates) > 1:
         from clevercsv import Detector
 
         dialect = Detector().detect("\n".join(lines) + "\n", delimiters=candidates)
         return str((dialect and dialect.delimiter) or candidates[0])
     words = lines[-1].split() if lines else []
-    spaced = len(words) > 1 and all(map(looks_numeric, words))
-    return candidates[0] if candidates else " " if spaced else ","
+    if not candidates and len(words) > 1 and all(map(looks_numeric, words)):
+        return " "
+    return next(iter(candidates), ";" if options.decimal == "," else ",")
+
+
+def _candidates(lines: list[str], decimal: str | None) -> list[str]:
+    """Marks outside quotes. Those on every line lead, and of them any before the comma."""
+    bare = [re.sub(r'"[^"]*"', "", line) for line in lines]
+    found = [each for each in DELIMITERS if any(each in line for line in bare)]
+    if decimal == "," and not any('"' in line for line in lines):
+        found = [each for each in found if each != ","]
+    split = [line for line in bare if any(each in line for each in found)]
+    everywhere = [each for each in found if all(each in line for line in split)]
+    steady = [
+        each
+        for each in everywhere
+        if each != "," and len({line.count(each) for line in split}) == 1
+    ]
+    return steady or everywhere or found
 
 
 def _count(body: bytes, character: str) -> int:
@@ -92,16 +114,13 @@ def _count(body: bytes, character: str) -> int:
 
 
 def _read_regular(
-    body: bytes, delimiter: str, layout: Layout, sample: list[Row], doubtful: bool
+    body: bytes, delimiter: str, layout: Layout, is_plain: list[bool]
 ) -> list[pl.Series] | None:
     """None unless each row below the header has one cell for each column."""
     above = "".join(islice(_lines(body), layout.start))
     if any(line.count('"') % 2 for line in above.splitlines()):  # a cell of several lines
         return None
-    typed = {
-        str(j): pl.Float64 if _is_plain(sample, j, doubtful) else pl.String
-        for j in range(layout.width)
-    }
+    typed = {str(j): pl.Float64 if plain else pl.String for j, plain in enumerate(is_plain)}
     for schema in (typed, dict.fromkeys(typed, pl.String)):
         with suppress(pl.exceptions.PolarsError):
             columns = pl.read_csv(
@@ -122,10 +141,13 @@ def _read_regular(
     return [_trimmed(column) if column.dtype == pl.String else column for column in columns]
 
 
-def _is_plain(sample: list[Row], column: int, doubtful: bool) -> bool:
+def _is_plain(sample: list[Row], column: int, decimal: str | None) -> bool:
+    """Whether Polars may read the column as numbers itself."""
     cells = [row[column] for row in sample if column < len(row) and row[column]]
-    grouped = doubtful and all(re.fullmatch(r"-?[1-9]\d{0,2}(\.\d{3})?|0", cell) for cell in cells)
-    return bool(cells) and all(map(_PLAIN.fullmatch, cells)) and not grouped
+    is_sure = decimal == "." or not (
+        decimal or all(re.match(MAYBE_GROUPED, cell) for cell in cells)
+    )
+    return bool(cells) and is_sure and all(map(_PLAIN.fullmatch, cells))
 
 
 def _trimmed(text: pl.Series) -> pl.Series:
@@ -157,10 +179,8 @@ def _read_any(body: bytes, delimiter: str, layout: Layout) -> Table:
 def _ragged(number: int, row: Row, names: Row) -> Invalid:
     short = len(row) < len(names)
     place = f"row {number}, column {quoted(names[len(row)]) if short else len(names) + 1}"
-    message = f"the row has {len(row)} cells, but the table has {len(names)} columns"
-    advice = (
-        "Add the missing cells, or remove the row."
-        if short
-        else "Quote cells that hold the separator, or set `delimiter`."
-    )
+    message = f"the row has {counted(len(row), 'cell')}, but the table has {len(names)}"
+    advice = "Name every column, quote cells that hold the separator, or set `delimiter`."
+    if short:
+        advice = "Add the missing cells, or remove the row."
     return Invalid(f"At {place}: {message}. {advice}", [Fault(place, message)])

@@ -11,20 +11,22 @@ from service.core.types import Floats
 from service.errors import Invalid, Notice
 from service.settings import Limits
 from service.tables import numbers
-from service.tables.table import Table, check_features, listed, quoted
+from service.tables.table import Table, check_features, counted, listed, quoted
 
-_TRUTH = {"true": "1", "false": "0"}
+_TRUTH = {"true": 1.0, "false": 0.0}
+_NO_LEVEL = ["", "na", "n/a", "#n/a", "nan", "null"]  # "none" and "-" may well be categories
 
 
 class Wide(TypedDict, total=False):
-    """A column that makes several features."""
+    """How a column that is not plain numbers becomes features."""
 
     length: int
     levels: list[str]
+    truth: bool
 
 
 def feature_names(name: str, wide: Wide | None) -> list[str]:
-    if not wide:
+    if not wide or "truth" in wide:
         return [name]
     if "levels" in wide:
         return [f"{name}={level}" for level in wide["levels"]]
@@ -39,9 +41,8 @@ def as_levels(table: Table, position: int, na_values: list[str]) -> pl.Series:
             f"The column {quoted(table.names[position])} holds no plain values to use as "
             "categories."
         )
-    text = numbers.as_text(column, na_values)
-    spelt = text.cast(pl.Float64, strict=False).cast(pl.String).str.strip_suffix(".0")
-    return spelt.fill_null(text.str.normalize("NFKC"))
+    text = numbers.as_text(column, na_values, _NO_LEVEL).str.normalize("NFKC")
+    return text.str.replace(r"^(-?\d+)\.0+$", "${1}")
 
 
 def learn_wide(
@@ -58,30 +59,37 @@ def learn_wide(
                 "leave it out."
             )
         return Wide(levels=sorted(levels, key=str.lower))
-    if isinstance(table.cells, list) and isinstance(
-        (column := table.cells[position]).dtype, pl.List | pl.Array
-    ):
+    if isinstance(table.cells, np.ndarray):
+        return None
+    if isinstance((column := table.cells[position]).dtype, pl.List | pl.Array):
         first = column.drop_nulls().head(1).to_list()
         check_features(length := len(first[0]) if first else 0, limits)
         return Wide(length=max(length, 1))
+    if column.dtype == pl.Boolean or numbers.is_text(column):
+        words = numbers.as_text(column.head(100), na_values).str.to_lowercase().drop_nulls()
+        return Wide(truth=True) if len(words) and words.is_in(list(_TRUTH)).all() else None
     return None
 
 
 def as_numbers(table: Table, position: int, na_values: list[str]) -> Floats:
     """(n,), with NaN for missing."""
     column = table.column(position)
-    if column.dtype.is_numeric() or column.dtype in (pl.Boolean, pl.Null):
+    if column.dtype.is_numeric() or column.dtype == pl.Null:
         return column.cast(pl.Float64).to_numpy()
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+    if not numbers.is_text(column):
         raise Invalid(
             f"The column {quoted(table.names[position])} holds {column.dtype}, not numbers."
         )
-    lower = numbers.as_text(column.head(100), na_values).str.to_lowercase()
-    if lower.count() and lower.drop_nulls().is_in(list(_TRUTH)).all():
-        truths = numbers.as_text(column, na_values).str.to_lowercase().replace(_TRUTH)
-        table = Table([truths], [table.names[position]], table.place)
-        position = 0
     return numbers.parse(table, position, na_values).to_numpy()
+
+
+def _as_truths(table: Table, position: int, na_values: list[str]) -> Floats:
+    if not (numbers.is_text(column := table.column(position)) or column.dtype == pl.Boolean):
+        return as_numbers(table, position, na_values)
+    words = numbers.as_text(column, na_values).str.to_lowercase()
+    if len(bad := (~words.is_in(list(_TRUTH))).arg_true()):
+        raise table.fault(position, bad[:20].to_list(), "{} is not true or false", "Correct it.")
+    return words.replace_strict(_TRUTH, return_dtype=pl.Float64).to_numpy()
 
 
 def _as_lists(table: Table, position: int, length: int) -> Floats:
@@ -125,7 +133,8 @@ def _one_hot(
     if len(unseen := text.filter(codes < 0).drop_nulls()):
         values = listed(unseen.unique(maintain_order=True).to_list())
         message = (
-            f"{len(unseen)} rows have a value of {quoted(table.names[position])} that the model "
+            f"{counted(len(unseen), 'row')} had a value of {quoted(table.names[position])} that "
+            "the model "
             f"has not seen: {values}."
         )
         notices.append(Notice("unseen_category", message))
@@ -151,18 +160,16 @@ def encode(
             wide = wides.get(place, {})
             if "levels" in wide:
                 parts.append(_one_hot(table, position, wide["levels"], na_values, notices))
+            elif "truth" in wide:
+                parts.append(_as_truths(table, position, na_values)[:, None])
             elif "length" in wide:
                 parts.append(_as_lists(table, position, wide["length"]))
             else:
                 parts.append(as_numbers(table, position, na_values)[:, None])
         values = _side_by_side(parts)
     if codes := _numeric_codes(na_values):
-        numeric = np.concatenate(
-            [
-                [("levels" not in wides.get(j, {}))] * len(feature_names("", wides.get(j)))
-                for j in range(len(positions))
-            ]
-        )
+        kinds = [wides.get(place, {}) for place in range(len(positions))]
+        numeric = ["levels" not in wide for wide in kinds for _ in feature_names("", wide)]
         values = np.where(np.isin(values, np.array(codes, values.dtype)) & numeric, np.nan, values)
     return values
 

@@ -3,6 +3,7 @@
 import gzip
 import io
 import zlib
+from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from service.errors import Invalid, Malformed, TooLarge
@@ -85,9 +86,14 @@ def inflate(body: Body, format: FormatName, limits: Limits) -> Body:
 
 
 def read_table(
-    body: Body, format: FormatName, options: ReadOptions, limits: Limits, verbatim: bool = False
+    body: Body,
+    format: FormatName,
+    options: ReadOptions,
+    limits: Limits,
+    known: Collection[str],
+    verbatim: bool,
 ) -> Table:
-    """Any format but JSON, whose body also carries options."""
+    """Any format but JSON, whose body also carries options. `known` are a model's columns."""
     if format == "npy":
         return read_npy(body, limits)
     body = bytes(body)
@@ -96,17 +102,19 @@ def read_table(
     if format == "arrow":
         return read_arrow(body, limits)
     if format == "xlsx":
-        return read_workbook(body, options, limits)
+        return read_workbook(body, options, limits, known)
+    if body.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise Malformed(f"The body is a workbook or an archive, not {format}. Send xlsx as xlsx.")
     try:
         body = _as_utf8(body, options.charset)
         if format == "ndjson":
             return read_ndjson(body, limits)
-        return read_delimited(body, options.model_copy(update={"format": format}), limits, verbatim)
+        options = options.model_copy(update={"format": format})
+        return read_delimited(body, options, limits, known, verbatim)
     except UnicodeError:
         raise Malformed(
             f"The file is not {options.charset or 'UTF-8'} text. Set `charset` to its encoding, "
-            "such as "
-            "`windows-1252` or `utf-16`, or save it as UTF-8."
+            "such as `windows-1252` or `utf-16`, or save it as UTF-8."
         ) from None
 
 
@@ -117,7 +125,8 @@ def _as_utf8(body: bytes, charset: str | None) -> bytes:
         raise Invalid(f"`charset` is {quoted(charset)}, which is no text encoding.") from None
 
 
-def tidy(table: Table, format: FormatName) -> Table:
+def tidy(table: Table, options: ReadOptions) -> Table:
     if not table.n or not table.width:
         raise Invalid("The table has no rows of data.")
-    return without_totals(table, keep_place=format not in ("csv", "tsv", "xlsx"))
+    table.decimal = options.decimal or table.decimal
+    return table if options.keep_totals else without_totals(table)

@@ -6,6 +6,7 @@ import orjson
 import polars as pl
 
 from service.core.types import Ints
+from service.tables.numbers import is_text
 from service.tables.table import Table, fold
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
@@ -49,11 +50,7 @@ def _printable(column: pl.Series) -> pl.Series:
             for each in column.to_list()
         )
         return pl.Series(texts, dtype=pl.String)
-    return (
-        _inert(column.cast(pl.String))
-        if column.dtype in (pl.String, pl.Categorical, pl.Enum)
-        else column
-    )
+    return _inert(column.cast(pl.String)) if is_text(column) else column
 
 
 def _inert(text: pl.Series) -> pl.Series:

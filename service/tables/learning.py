@@ -42,6 +42,7 @@ class Learnt(NamedTuple):
 def learn(table: Table, options: SelectOptions, limits: Limits, run: Run) -> tuple[Learnt, Dataset]:
     recipe, positions, _, notices = started = draft(table, options, limits)
     values = encode(table, positions, recipe.wides, recipe.na_values, notices)
+    recipe = replace(recipe, decimal=options.decimal or table.learnt_decimal)
     weights, blank = read_weights(table, options), None
     notices += advice.missing_codes(values, recipe.features)
     counted = Points(values, None, run=run)
@@ -53,12 +54,12 @@ def learn(table: Table, options: SelectOptions, limits: Limits, run: Run) -> tup
         values, blank = replace(recipe, fills=fills).filled(values, gaps, notices)
     if weights is not None or not is_clean:
         counted, _ = Placed(Points(values, weights, run=run), blank).counted()
-    learnt = complete(started, options, counted.moments, counted.values)
+    learnt = complete(started._replace(recipe=recipe), options, counted.moments, counted.values)
     return learnt, Dataset(learnt.recipe.scaled(values), weights, blank, learnt.moments)
 
 
 def draft(table: Table, options: SelectOptions, limits: Limits) -> Draft:
-    positions, categorical, ignored = choose_columns(table, options)
+    positions, categorical, ignored, notices = choose_columns(table, options)
     na_values = options.na_values or []
     kinds = (learn_wide(table, j, j in categorical, na_values, limits) for j in positions)
     recipe = Recipe(
@@ -71,7 +72,7 @@ def draft(table: Table, options: SelectOptions, limits: Limits) -> Draft:
     )
     check_features(len(recipe.features), limits)
     check_size(table.n, len(recipe.features), limits)
-    return Draft(recipe, positions, ignored, list(table.notices))
+    return Draft(recipe, positions, ignored, table.notices + notices)
 
 
 def complete(started: Draft, options: SelectOptions, moments: Moments, values: Floats) -> Learnt:

@@ -18,6 +18,7 @@ MISSING = [
     "null",
     "none",
     "nil",
+    "\\n",
     "-",
     "--",
     "–",
@@ -34,7 +35,8 @@ _VALID = {
     rf"(\{mark}\d*)?|\{mark}\d+)([eE][-+]?\d+)?$"
     for mark, group in (".,", ",.")
 }
-_NUMBER = re.compile(_SPELT)
+_NUMBER = re.compile(f"{_SPELT}|{_SPREADSHEET_ERROR}")
+MAYBE_GROUPED = r"^(-?[1-9]\d{0,2}(\.\d{3})?|0)$"
 _DATE = re.compile(r"\d{1,4}\.\d\d?\.\d{1,4}")
 
 
@@ -46,10 +48,14 @@ def is_missing(cell: str) -> bool:
     return cell.lower() in MISSING
 
 
-def as_text(column: pl.Series, na_values: list[str]) -> pl.Series:
+def is_text(column: pl.Series) -> bool:
+    return column.dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def as_text(column: pl.Series, na_values: list[str], usual: list[str] = MISSING) -> pl.Series:
     """Trimmed, with null for every spelling of missing."""
     text = column.cast(pl.String).str.strip_chars()
-    missing = text.str.to_lowercase().is_in(MISSING + [each.strip().lower() for each in na_values])
+    missing = text.str.to_lowercase().is_in(usual + [each.strip().lower() for each in na_values])
     return text.set(missing.fill_null(False), None)
 
 
@@ -62,9 +68,9 @@ class Readings(NamedTuple):
 
 def _readings(text: pl.Series) -> Readings:
     if text.str.contains(r"[^-0-9.,]|.-").any():
-        text = (
-            text.str.normalize("NFKC").str.replace("−", "-").str.replace(rf"\s?[{_SIGNS}]\s?", "")
-        )
+        text = text.str.replace_all("[¹²³⁰-⁹]", "*")  # footnote marks, which NFKC would make digits
+        text = text.str.normalize("NFKC").str.replace("−", "-")
+        text = text.str.replace(rf"^[{_SIGNS}]\s*-$", "0").str.replace(rf"\s*[{_SIGNS}]\s*", "")
         text = text.str.replace(r"^\((.*)\)$|^([^-]+)-$", "-${1}${2}")
         grouped = text.str.contains(r"^[-+]?\d{1,3}([ '’]\d{3})+([.,]\d*)?$")
         text = text.str.replace_all("[ '’]", "").zip_with(grouped.fill_null(False), text)
@@ -114,38 +120,42 @@ def is_mostly_numbers(column: pl.Series, na_values: list[str]) -> bool:
 def parse(table: Table, position: int, na_values: list[str]) -> pl.Series:
     """A text column as numbers, or an error that gives the cells which are not."""
     text = as_text(table.column(position), na_values)
+    marks = "." if position in table.pointed else table.decimal
     plain = text.cast(pl.Float64, strict=False)
-    if (
-        plain.null_count() == text.null_count()
-        and table.decimal != ","
-        and not table.point_is_doubtful
+    if plain.count() == text.count() and (
+        marks == "." or not (marks or text.str.contains(MAYBE_GROUPED).all())
     ):
         return plain
     readings = _readings(text)
-    marks = table.decimal or _marks_that_fit(readings)
+    marks = marks or _marks_that_fit(readings)
     if len(marks) == 2 and len(differing := (readings.point != readings.comma).arg_true()):
-        marks = _table_mark(table) or ""
-        if not marks:
-            raise table.fault(
-                position,
-                differing.to_list(),
-                "{} could be a whole number with a group mark, or a decimal",
-                "Set `decimal` to `.` or `,`.",
-            )
+        marks = _doubted_mark(table, position, differing)
+    if marks == ",":
+        table.learnt_decimal = marks
     numbers = readings.point if "." in marks else readings.comma
     if len(bad := (numbers.is_null() & text.is_not_null()).arg_true()):
+        advice = "Correct it, list it in `na_values`, or set the column aside with `exclude`."
+        if table.is_sheet and bad[0] < 5:
+            advice += " If that row holds units, remove it."
+            advice += " If it is the header, set `skip_rows` and `header=true`."
         raise table.fault(
-            position,
-            bad[:20].to_list(),
-            "{} is not a number, in a column of numbers",
-            "Correct it, list it in `na_values`, or set the column aside with `exclude`. "
-            "If that row is a line of units or a second header, remove it.",
+            position, bad[:20].to_list(), "{} is not a number, in a column of numbers", advice
         )
     return numbers
 
 
+def _doubted_mark(table: Table, position: int, rows: pl.Series) -> str:
+    """For a column that reads differently under each: the other columns' mark, or the usual one."""
+    has_comma = "," in table.column(position).cast(pl.String)[rows[0]]
+    usual = table.learnt_decimal or (None if has_comma else table.usual_decimal)
+    if mark := _table_mark(table) or usual:
+        return mark
+    problem = "{} could be a whole number with a group mark, or a decimal"
+    raise table.fault(position, rows[:20].to_list(), problem, "Set `decimal` to `.` or `,`.")
+
+
 def loosely(column: pl.Series) -> pl.Series | None:
     """Whatever numbers a column holds, for a test that can afford to be wrong."""
-    if column.dtype == pl.String:
-        return min(_readings(column.str.strip_chars()), key=pl.Series.null_count)
+    if is_text(column):
+        return min(_readings(column.cast(pl.String).str.strip_chars()), key=pl.Series.null_count)
     return column.cast(pl.Float64) if column.dtype.is_numeric() else None

@@ -10,6 +10,7 @@ import numpy as np
 from service.core.types import LARGEST_VALUE, Dataset, Floats, Mask
 from service.errors import Invalid, Notice
 from service.schemas.options import SelectOptions, WeightOptions
+from service.tables import advice
 from service.tables.columns import choose_columns
 from service.tables.encoding import Wide, as_numbers, encode, feature_names
 from service.tables.table import Table, default_names, listed
@@ -32,6 +33,7 @@ class Recipe:
     fills: Floats
     offsets: Floats | None = None
     divisors: Floats | None = None
+    decimal: str | None = None  # settles what a later sheet leaves in doubt
 
     @cached_property
     def owners(self) -> list[int]:
@@ -48,9 +50,8 @@ class Recipe:
 
     @cached_property
     def _is_shuffled(self) -> bool:
-        return self.unnamed_width == len(self.columns) and self.columns != default_names(
-            len(self.columns)
-        )
+        width = len(self.columns)
+        return self.unnamed_width == width and self.columns != default_names(width)
 
     def transform(
         self, table: Table, aside: Collection[str] = (), na_values: list[str] | None = None
@@ -58,9 +59,9 @@ class Recipe:
         """`aside` names columns that the caller has another use for, such as weights."""
         is_bare = table.header is None and isinstance(table.cells, np.ndarray)
         if is_bare and table.width == len(self.features) != len(self.columns):  # as an embedding
-            return replace(self, columns=self.features, wides={}, unnamed_width=None).transform(
-                table, (), na_values
-            )
+            flat = replace(self, columns=self.features, wides={}, unnamed_width=None)
+            return flat.transform(table, (), na_values)
+        table.learnt_decimal = self.decimal if table.is_sheet else None
         notices, positions = list(table.notices), self.locate(table, aside)
         values = encode(table, positions, self.wides, self.na_values + (na_values or []), notices)
         values, blank = self.filled(values, self.gaps(values, table, positions), notices)
@@ -81,29 +82,17 @@ class Recipe:
         if table.header is None and table.width == len(self.columns) and not self._is_shuffled:
             return list(range(table.width))
         found = [table.find(name) for name in self.columns]
-        by_name = None not in found and (
-            table.header is not None or table.width == self.unnamed_width
-        )
-        if not by_name and (table.header is None or self.unnamed_width):
-            free = [
-                j
-                for j in choose_columns(table, SelectOptions()).features
-                if j not in {table.find(name) for name in aside}
-            ]
-            if len(free) != len(self.columns):
-                raise Invalid(
-                    f"The model needs {len(self.columns)} columns ({listed(self.columns)}), but "
-                    f"the rows have {len(free)}."
-                )
-            return free
-        if lacking := [
-            name for name, position in zip(self.columns, found, strict=True) if position is None
-        ]:
-            raise Invalid(
-                f"The model needs the columns {listed(lacking)}, but the rows have "
-                f"{listed(table.names)}."
-            )
         positions = [position for position in found if position is not None]
+        is_complete = len(positions) == len(found)
+        if table.header is None and is_complete and table.width == self.unnamed_width:
+            return positions
+        if table.header is None or (self.unnamed_width and not is_complete):
+            return self._by_position(table, aside)
+        if not is_complete:
+            lacking = listed([name for name in self.columns if table.find(name) is None])
+            raise Invalid(
+                f"The model needs the columns {lacking}, but the rows have {listed(table.names)}."
+            )
         for name in (table.names[j] for j in positions if table.names[j] in table.absent):
             raise Invalid(
                 f"At {table.place(table.absent[name], name)}: the model needs this key. Send null "
@@ -111,32 +100,33 @@ class Recipe:
             )
         return positions
 
+    def _by_position(self, table: Table, aside: Collection[str]) -> list[int]:
+        taken = {table.find(name) for name in aside}
+        free = [j for j in choose_columns(table, SelectOptions()).features if j not in taken]
+        if len(free) != len(self.columns):
+            hint = " One row is a list in a list: [[1, 2]]." if table.width == 1 else ""
+            raise Invalid(
+                f"The model needs {len(self.columns)} columns ({listed(self.columns)}), but the "
+                f"rows have {len(free)}.{hint}"
+            )
+        return free
+
     def gaps(self, values: Floats, table: Table, positions: list[int]) -> Mask | None:
         """Where cells are missing. Refuses those that are infinite or too large to square."""
         if np.vdot(values, values) < LARGEST_VALUE**2:
             return None
         gaps = np.isnan(values)
         huge = np.abs(values) > min(LARGEST_VALUE, np.finfo(values.dtype).max)
-        for bad, problem, way_out in (
-            (
-                huge,
-                "{} is infinite, or too large to square",
-                f"Keep values within {LARGEST_VALUE:g}.",
-            ),
-            (
-                gaps & (self.missing == "error"),
-                "the cell is missing",
-                "Fill it in, or fit with `missing=mean`.",
-            ),
-        ):
-            if bad.any():
-                feature = bad.argmax() % bad.shape[1]
-                raise table.fault(
-                    positions[self.owners[feature]],
-                    np.flatnonzero(bad[:, feature])[:20].tolist(),
-                    problem,
-                    way_out,
-                )
+
+        def refuse(cells: Mask, problem: str, way_out: str) -> None:
+            if cells.any():
+                feature = cells.argmax() % cells.shape[1]
+                rows = np.flatnonzero(cells[:, feature])[:20].tolist()
+                raise table.fault(positions[self.owners[feature]], rows, problem, way_out)
+
+        refuse(huge, "{} is infinite, or too large to square", "Keep values within 1e100.")
+        if self.missing == "error":
+            refuse(gaps, "the cell is missing", "Fill it in, or fit with `missing=mean`.")
         return gaps if gaps.any() else None
 
     def filled(
@@ -145,34 +135,8 @@ class Recipe:
         if gaps is None:
             return values, None
         cells = gaps[:, np.unique(self.owners, return_index=True)[1]] if self.wides else gaps
-        by_row = cells.sum(1)
+        notices += advice.gaps(cells, self.columns)
         blank = np.asarray(gaps.all(1))
-        if filled := by_row[~blank].sum():
-            names = listed([self.columns[j] for j in np.flatnonzero(cells[~blank].any(0))])
-            notices.append(
-                Notice(
-                    "missing_filled",
-                    f"{filled:,} missing cells in {names} were filled with the column's mean. To "
-                    "refuse them, set `missing=error`.",
-                )
-            )
-        if mostly := np.count_nonzero((2 * by_row > len(self.columns)) & ~blank):
-            notices.append(
-                Notice(
-                    "mostly_missing",
-                    f"{mostly:,} rows are mostly missing, so their clusters say little. Remove "
-                    "them, or set aside the sparse columns with `exclude`. `missing=error` "
-                    "refuses them.",
-                )
-            )
-        if blank.any():
-            notices.append(
-                Notice(
-                    "empty_rows",
-                    f"{blank.sum():,} rows are missing every feature, and have the label -1. "
-                    "`missing=error` refuses them.",
-                )
-            )
         return np.where(gaps, self.fills, values), blank if blank.any() else None
 
 

@@ -19,6 +19,7 @@ class Records:
         self.pieces: dict[str, list[pl.Series]] = {}
         self.absent: dict[str, int] = {}
         self.spellings: dict[str, str] = {}
+        self.fractional: set[str] = set()
 
     def add(self, records: Any) -> None:
         if set(map(type, records)) - {dict}:
@@ -55,7 +56,9 @@ class Records:
                     key, next(i for i, record in enumerate(records, self.n) if key not in record)
                 )
                 values = [record.get(key) for record in records]
-            self.pieces[key].append(_series(values))
+            kinds = set(map(type, values)) - {type(None)}
+            self.fractional |= {key} if float in kinds else set()
+            self.pieces[key].append(_series(values, kinds))
         self.n += len(records)
 
     def table(self, place: Callable[[int], str]) -> Table:
@@ -71,12 +74,12 @@ class Records:
             names,
             lambda row, name: f"{place(row)}, key {quoted(name)}",
             absent=absent,
+            pointed=frozenset(j for j, key in enumerate(self.pieces) if key in self.fractional),
         )
 
 
-def _series(values: list[Any]) -> pl.Series:
+def _series(values: list[Any], kinds: set[type]) -> pl.Series:
     """Numbers, lists of numbers, or else text: nothing is coerced to a number here."""
-    kinds = set(map(type, values)) - {type(None)}
     if kinds <= {int, float}:
         return pl.Series(
             values, dtype=pl.Float64 if float in kinds else pl.Int128 if kinds else pl.Null

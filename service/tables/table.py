@@ -29,8 +29,12 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(quoted, names[:8])) + more
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def unique_names(cells: Iterable[str]) -> list[str]:
-    """Polars needs distinct names, and reads some as patterns, so columns go by position."""
+    """Empty and repeated names are filled in as pandas does."""
     names, seen = [], Counter[str]()
     for position, cell in enumerate(cells):
         name = stem = cell.strip() or f"Unnamed: {position}"
@@ -77,7 +81,10 @@ class Table:
     header: list[str] | None
     place: Callable[[int, str], str] = numbered  # a cell's place, in the words of its format
     decimal: str | None = None  # the mark in numbers written as text, where it is known
-    point_is_doubtful: bool = False  # 1.234 may well mean 1234 here
+    usual_decimal: str | None = "."  # for 1.234, when no cell shows the mark; None asks the caller
+    learnt_decimal: str | None = None  # from an earlier column, or from the model's own file
+    pointed: frozenset[int] = frozenset()  # text columns into which true numbers were written
+    is_sheet: bool = False  # CSV or xlsx, as opposed to a program's typed rows
     notices: list[Notice] = field(default_factory=list)
     absent: dict[str, int] = field(default_factory=dict)  # the first record that lacks each key
     hidden: frozenset[str] = frozenset()  # pandas' index
@@ -122,7 +129,10 @@ class Table:
         """An error about some of a column's cells. `problem` has a `{}` for the cell."""
         column, name = self.column(position), self.names[position]
         faults = [
-            Fault(self.place(int(row), name), problem.format(quoted(column[int(row)])))
+            Fault(
+                self.place(int(row), name),
+                problem.format("null" if (cell := column[int(row)]) is None else quoted(cell)),
+            )
             for row in rows[:20]
         ]
         return Invalid(f"At {faults[0].place}: {faults[0].message}. {advice}", faults)

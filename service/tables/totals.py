@@ -1,7 +1,6 @@
 """Rows that sum up the others, which must not be clustered as data."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,74 +9,87 @@ import polars as pl
 from service.core.types import Floats
 from service.errors import Notice
 from service.tables.numbers import loosely
-from service.tables.table import Table
+from service.tables.table import Table, counted
 
 _SUMS = r"total(s|e|es)?|sum(me)?|gesamt\w*|totaal|итого|合计|合計"
 _TOTAL = rf"(?i)^\W*((grand|sub)[- ]?)?({_SUMS})\b[^\pL\d]*(\(.*\))?$"
-_SUMMARY = rf"(?i)\b(sub)?totals?\b|^\W*({_SUMS}|average|avg|mean|all)\W*$"
-_FOOT_ROWS, _MOST_CANDIDATES = 3, 1000
+_MENTIONS_TOTAL = rf"(?i)\b(sub)?totals?\b|^\W*({_SUMS}|all)\W*$"
+_STATISTIC = r"(?i)^\W*(average|avg|mean|median|sd|std|st(d|\.)? ?dev|min|max|count)\W*$"
+_FOOT_ROWS, _MOST_CANDIDATES = 12, 1000
 
 
 def find_totals(table: Table) -> list[int]:
-    """A row counts if it is called a total and stands at the foot, if it is called a summary and
-    its figures bear that out, or if it is last and its figures are the columns' sums."""
+    """Rows whose name says so and whose figures bear it out, or a last row of the columns' sums."""
     if isinstance(table.cells, np.ndarray) or table.n < 3:
         return []
     texts = [column for column in table.cells if column.dtype == pl.String]
-    called = sorted(
-        {
-            row
-            for text in texts
-            for row in text.str.contains(_SUMMARY).arg_true()[-_MOST_CANDIDATES:]
-        }
-    )
-    found: list[int] = []
-    if called:
-        sums = [np.nan_to_num(values).cumsum() for values in _numbers(table)]
-        for row in called:
-            at_foot = row >= table.n - _FOOT_ROWS and any(
-                _is_lone_total(text, row) for text in texts
-            )
-            if at_foot or _summarises(sums, row, found):
-                found.append(row)
-    return found or [table.n - 1] * _is_unlabelled_total(table)
+    named = {
+        row
+        for text in texts
+        for row in text.str.contains(_MENTIONS_TOTAL).arg_true()[-_MOST_CANDIDATES:]
+    }
+    statistics = _alone_at_foot(texts, _STATISTIC) if table.is_sheet else set()
+    found: set[int] = set()
+    if named or statistics:
+        numbers = [
+            column for column in map(loosely, table.cells) if column is not None and column.count()
+        ]
+        figures = np.array([column.to_numpy() for column in numbers]).reshape(-1, table.n).T
+        plain = np.isfinite(figures).any(1)
+        plain[list(named | statistics)] = False
+        found = _sums(figures, plain, sorted(named))
+        # Below a sheet's last row of data, a total needs no proof, and one average vouches for all.
+        foot = set(range(np.flatnonzero(plain).max(initial=0) + 1, table.n))
+        found |= foot & _alone_at_foot(texts, _TOTAL) if table.is_sheet else set()
+        if (found & foot) or any(
+            _is_average(figures[row], figures[plain]) for row in statistics & foot
+        ):
+            found |= statistics & foot
+    return sorted(found) or [table.n - 1] * _ends_in_sums(table)
 
 
-def _numbers(table: Table) -> Iterator[Floats]:
-    for position in range(table.width):
-        if (column := loosely(table.column(position))) is not None and column.count():
-            yield column.to_numpy()
+def _alone_at_foot(texts: list[pl.Series], pattern: str) -> set[int]:
+    """A word that recurs in its column is a category, not the name of a summary."""
+    return {
+        row
+        for text in texts
+        for row in text.tail(_FOOT_ROWS).str.contains(pattern).arg_true()
+        + max(len(text) - _FOOT_ROWS, 0)
+        if (text == text[row]).sum() == 1
+    }
 
 
-def _is_lone_total(text: pl.Series, row: int) -> bool:
-    return bool(text[row : row + 1].str.contains(_TOTAL).any() and (text == text[row]).sum() == 1)
+@np.errstate(all="ignore")
+def _agree(row: Floats, expected: Floats) -> bool:
+    """Whether most of a row's figures are the expected ones, as a sheet would round them."""
+    given = np.isfinite(row) & (row != 0)
+    slack = np.select([row == row.round(places) for places in range(3)], [0, 0.0501, 0.00501])
+    close = np.abs(row - expected) <= np.maximum(slack, 1e-3 * np.abs(expected))
+    return bool(2 * (close & given).sum() > given.sum())
 
 
-def _summarises(sums: list[Floats], row: int, earlier: list[int]) -> bool:
-    """Whether most of its figures are the sum or mean of all rows above, or of the last group."""
-    since, matches = earlier[-1] if earlier else -1, list[bool]()
-    for running in sums if row > 1 else ():
-        values = running[[*earlier, row]] - running[[each - 1 for each in (*earlier, row)]]
-        everything, group = (
-            running[row - 1] - values[:-1].sum(),
-            running[row - 1] - (running[since] if earlier else 0),
-        )
-        expected = [everything, everything / (row - len(earlier))] + [
-            group,
-            group / max(row - since - 1, 1),
-        ] * (row - since > 2)
-        if values[-1]:
-            matches.append(bool(np.isclose(values[-1], expected, rtol=1e-3).any()))
-    return 2 * sum(matches) > len(matches)
+def _sums(figures: Floats, plain: Floats, named: list[int]) -> set[int]:
+    """Of the named rows, those that sum all plain rows, or the group just above."""
+    running = np.where(plain[:, None], np.nan_to_num(figures, posinf=0, neginf=0), 0).cumsum(0)
+    groups = np.diff(running[named], axis=0, prepend=0)
+    return {
+        row
+        for row, group in zip(named, groups, strict=True)
+        if plain.sum() > 1 and (_agree(figures[row], group) or _agree(figures[row], running[-1]))
+    }
 
 
-def _is_unlabelled_total(table: Table) -> bool:
+def _is_average(row: Floats, others: Floats) -> bool:
+    columns = pl.DataFrame(others, orient="row", nan_to_null=True)
+    middles = (each.to_numpy()[0] for each in (columns.mean(), columns.median()))
+    return len(others) > 2 and any(_agree(row, middle) for middle in middles)
+
+
+def _ends_in_sums(table: Table) -> bool:
     matches = misses = 0
-    for position in range(table.width):
-        column = table.column(position)
-        if (last := loosely(column.tail(1))) is not None and last[0]:
-            above = loosely(column.head(-1))
-            assert above is not None
+    for column in map(table.column, range(table.width)):
+        last = loosely(column.tail(1))
+        if last is not None and last[0] and (above := loosely(column.head(-1))) is not None:
             is_sum = math.isclose(last[0], above.fill_nan(None).sum(), rel_tol=1e-6)
             is_sum = is_sum and (above != 0).sum() > 2
             matches, misses = matches + is_sum, misses + (not is_sum)
@@ -86,22 +98,22 @@ def _is_unlabelled_total(table: Table) -> bool:
     return matches > misses and matches * table.n >= 10
 
 
-def without_totals(table: Table, keep_place: bool) -> Table:
-    """With `keep_place` a totals row is emptied, so that labels line up with the rows sent."""
+def without_totals(table: Table) -> Table:
+    """Outside a sheet a totals row is only emptied, so that labels line up with the rows sent."""
     rows = find_totals(table)
     if not rows:
         return table
-    assert isinstance(table.cells, list)
+    first = table.place(rows[0], "").split(",")[0]
     message = (
-        f"{len(rows)} totals rows were left out, the first at "
-        f"{table.place(rows[0], '').split(',')[0]}."
+        f"Left out as totals: {counted(len(rows), 'row')}, from {first}. If that is data, set "
+        "`keep_totals=true`."
     )
     numbers = pl.int_range(table.n, eager=True)
-    picks = numbers.scatter(rows, None) if keep_place else numbers.filter(~numbers.is_in(rows))
+    picks = numbers.filter(~numbers.is_in(rows)) if table.is_sheet else numbers.scatter(rows, None)
     return replace(
         table,
-        cells=[column.gather(picks) for column in table.cells],
-        place=table.place if keep_place else lambda row, name: table.place(picks[row], name),
+        cells=[table.column(j).gather(picks) for j in range(table.width)],
+        place=(lambda row, name: table.place(picks[row], name)) if table.is_sheet else table.place,
         notices=[*table.notices, Notice("totals_row", message)],
         sent=(table, picks),
     )

@@ -4,7 +4,10 @@ import io
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import fastexcel
 import polars as pl
@@ -13,38 +16,46 @@ from service.errors import Invalid, Malformed, Notice, TooLarge
 from service.schemas.options import ReadOptions
 from service.settings import Limits
 from service.tables.layout import HEAD_ROWS, Row, find_layout, numeric_columns, table_from
-from service.tables.table import Table, check_size, listed, quoted
+from service.tables.table import Table, check_size, fold, listed, quoted
 
 _CELL = re.compile(rb"""\br=["']([A-Za-z]{1,9})(\d{1,10})["'][^>/]*>""")
 _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
+_UNREADABLE = zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, fastexcel.FastExcelError
 _SMALL_AREA, _LEAST_DENSITY = 2_000_000, 0.01
 
 
-def read_workbook(body: bytes, options: ReadOptions, limits: Limits) -> Table:
+class Sheet(NamedTuple):
+    name: str
+    texts: list[pl.Series]
+    head: list[Row]
+
+
+def read_workbook(
+    body: bytes, options: ReadOptions, limits: Limits, known: Collection[str]
+) -> Table:
     try:
         _check_sizes(body, limits)
         book = fastexcel.read_excel(body)
-        sheets = _sheets(book, options.sheet)
-        name, texts, head = first = next(sheets)
-        if not _holds_numbers(head):
-            name, texts, head = next((each for each in sheets if _holds_numbers(each[2])), first)
-        floats = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        RuntimeError,
-        fastexcel.FastExcelError,
-    ) as error:
+        sheet = _choose(_sheets(book, options.sheet))
+        # The reader rounds numbers that it writes as text, and parses text that it reads as floats.
+        # Only its booleans tell the two apart: there, text is null.
+        floats, truths = (
+            _load(book, sheet.name, kind).to_polars() for kind in ("float", "boolean")
+        )
+    except _UNREADABLE as error:
         raise Malformed(f"The body is not a readable xlsx workbook: {str(error)[:80]}.") from None
-    layout = find_layout(head, options)
-    columns = [
-        _typed(text[layout.start :], number[layout.start :])
-        for text, number in zip(texts, floats, strict=True)
-    ]
-    table = table_from(columns, None, layout)
-    if others := [] if options.sheet else [each for each in book.sheet_names if each != name]:
-        message = f"The sheet {quoted(name)} was read. For {listed(others)}, set `sheet`."
+    layout, columns, pointed = find_layout(sheet.head, options, known), [], set()
+    for position, cells in enumerate(zip(sheet.texts, floats, truths, strict=True)):
+        text, numbers, truth = (each[layout.start :] for each in cells)
+        numbers = numbers.set(truth.is_null() | text.is_in(["true", "false"]).fill_null(True), None)
+        if numbers.count() == text.count():
+            columns.append(numbers)
+        else:
+            columns.append(numbers.cast(pl.String).str.strip_suffix(".0").fill_null(text))
+            pointed |= {position} if (numbers % 1 != 0).any() else set()
+    table = replace(table_from(columns, None, layout), pointed=frozenset(pointed))
+    if not options.sheet and (others := [each for each in book.sheet_names if each != sheet.name]):
+        message = f"The sheet {quoted(sheet.name)} was read. For {listed(others)}, set `sheet`."
         table.notices.append(Notice("sheet_chosen", message))
     return table
 
@@ -77,53 +88,49 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**place for place, letter in enumerate(letters.upper()[::-1]))
 
 
-def _sheets(
-    book: fastexcel.ExcelReader, wanted: str | None
-) -> Iterator[tuple[str, list[pl.Series], list[Row]]]:
-    """Each sheet's name, its cells as text, and its first rows."""
-    names = [
-        name
-        for name in book.sheet_names
-        if not wanted or name.casefold() == wanted.strip().casefold()
-    ]
+def _load(book: fastexcel.ExcelReader, name: str, kind: Any) -> fastexcel.ExcelSheet:
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=kind)
+
+
+def _sheets(book: fastexcel.ExcelReader, wanted: str | None) -> Iterator[Sheet]:
+    """The one wanted, or else those that are visible."""
+    names = [name for name in book.sheet_names if not wanted or fold(name) == fold(wanted)]
     if not names:
         raise Invalid(
             f"`sheet` is {quoted(wanted)}, but the sheets are {listed(book.sheet_names)}."
         )
     for name in names:
-        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-        cells, errors = sheet.to_arrow_with_errors()
-        texts = [
-            pl.Series(column, dtype=pl.String).str.strip_chars().replace("", None)
-            for column in cells.columns
-        ]
-        spelt: dict[int, dict[int, str]] = {}
-        for error in errors.errors if errors else ():
-            kind = re.sub(r".*Error\((\w+)\).*", r"\1", error.detail)
-            spelt.setdefault(error.position[1], {})[error.position[0]] = _ERRORS.get(
-                kind, f"#{kind.upper()}!"
+        sheet = _load(book, name, "string")
+        if wanted or sheet.visible == "visible":
+            texts = _texts(sheet)
+            first = min(
+                (text.is_not_null().arg_max() or 0 for text in texts if text.count()), default=0
             )
-        for column, by_row in spelt.items():
-            texts[column].scatter(list(by_row), list(by_row.values()))
-        first = min(
-            (text.is_not_null().arg_max() or 0 for text in texts if text.count()), default=0
-        )
-        heads = (text.head(first + HEAD_ROWS).fill_null("") for text in texts)
-        yield name, texts, [list(row) for row in zip(*heads, strict=True)]
+            heads = (text.head(first + HEAD_ROWS).fill_null("") for text in texts)
+            yield Sheet(name, texts, [list(row) for row in zip(*heads, strict=True)])
 
 
-def _holds_numbers(head: list[Row]) -> bool:
-    return bool(numeric_columns(head)) and sum(map(any, head)) > 2
+def _texts(sheet: fastexcel.ExcelSheet) -> list[pl.Series]:
+    """With error cells spelt out, which the reader would leave empty."""
+    cells, errors = sheet.to_arrow_with_errors()
+    texts = [pl.Series(column, dtype=pl.String).str.strip_chars() for column in cells.columns]
+    texts = [text.str.replace("^1899-12-31 | 00:00:00$", "").replace("", None) for text in texts]
+    spelt: dict[int, dict[int, str]] = defaultdict(dict)
+    for error in errors.errors if errors else ():
+        (row, column), kind = error.position, re.sub(r".*Error\((\w+)\).*", r"\1", error.detail)
+        spelt[column][row] = _ERRORS.get(kind, f"#{kind.upper()}!")
+    for column, by_row in spelt.items():
+        texts[column].scatter(list(by_row), list(by_row.values()))
+    return texts
 
 
-def _typed(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """The reader rounds numbers when it writes them as text, and reads true as the number 1."""
-    numbers = numbers.set(
-        (
-            text.is_in(["true", "false"]) | text.str.contains(r"[^-+0-9eE.]|^-?0\d|\.\d\d0$")
-        ).fill_null(False),
-        None,
-    )
-    if numbers.count() == text.count():
-        return numbers
-    return numbers.cast(pl.String).str.strip_suffix(".0").fill_null(text)
+def _choose(sheets: Iterator[Sheet]) -> Sheet:
+    """The first with a table of numbers, or else the first."""
+    first = None
+    for sheet in sheets:
+        if numeric_columns(sheet.head) and sum(map(any, sheet.head)) > 2:
+            return sheet
+        first = first or sheet
+    if not first:
+        raise Invalid("The workbook has no visible sheet. Name one in `sheet`.")
+    return first

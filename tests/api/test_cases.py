@@ -163,6 +163,7 @@ def test_haversine_across_the_date_line(api):
     model = api.fit(rows, metric="haversine", k=2)
     assert (model["features"], model["labels"]) == (["lat", "lon"], [0, 0, 1])
     assert np.abs(model["centers"][0]) == pytest.approx([10, 180], abs=0.01)
+    assert model["clusters"][0]["deviation"]["lon"] == pytest.approx(0.5)
     assert api.predict(model, [[51, 0]])["distances"] == pytest.approx([111.195], abs=0.01)
     assert "latitude 91" in problem(api.try_predict(model, [[91, 0]]), 422)
 

@@ -32,6 +32,43 @@ def test_a_stray_outlier_lowers_the_confidence_and_does_not_decide_k(api):
     assert groups(model["labels"]) == groups([*truth, 3])
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "n", "count"),
+    [("kmeans", 60_000, 3), ("kmeans", 990, 25), ("fuzzy_cmeans", 9000, 2), ("kmedoids", 4500, 2)],
+)
+def test_strays_never_displace_a_real_cluster(api, algorithm, n, count):
+    X, truth = blobs(n)
+    model = api.fit(
+        npy(np.vstack([X, 1e5 * noise(count, 2)])), format="npy", algorithm=algorithm, k_max=8
+    )
+    assert model["selection"]["k"] == 3
+    assert groups(model["labels"][:n]) == groups(truth)
+
+
+def test_a_gaussian_tail_is_no_stray(api):
+    for seed in range(8):
+        assert codes(api.select_k(blobs(300, 1, 3, seed)[0])) == []
+
+
+@pytest.mark.parametrize(
+    ("rows", "k"),
+    [
+        (np.repeat([1, 2, 3, 101, 102, 103], 2)[:, None], 2),
+        (np.repeat([[0, 0], [0, 9], [9, 0], [9, 9], [5, 20]], 40, axis=0), 5),
+        ((40 + 10 * noise(2000, 1)).round(), 1),
+        (np.random.default_rng(0).integers(5, size=(2000, 3)), 1),
+        (noise(300, 2).repeat(10, axis=0), 1),
+    ],
+)
+def test_repeated_rows_are_no_evidence_of_clusters(api, rows, k):
+    assert api.select_k(rows)["k"] == k
+
+
+def test_a_short_range_says_so(api):
+    selection = api.select_k(blobs()[0], k_max=2)
+    assert (selection["k"], codes(selection)) == (2, ["k_at_limit"])
+
+
 def test_a_large_input_states_its_sample(api):
     X = blobs(100_000, 3, 4)[0]
     selection = api.select_k(npy(X), format="npy", k_max=6)

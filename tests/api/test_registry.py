@@ -7,6 +7,7 @@ from uuid import uuid4
 import joblib
 import numpy as np
 import pytest
+from sklearn.datasets import make_circles
 
 from tests.data import EIGHT, blobs, codes, column
 from tests.server import ok, problem
@@ -78,6 +79,28 @@ def test_changes_say_what_moved_appeared_and_vanished(api, name):
     prediction = api.predict(name, [[20]], include=["all_distances"])
     assert (prediction["cluster_labels"], prediction["all_distances"]) == ([0, 2, 3], [[19, 0, 70]])
     assert api.fit(column([0, 50, 10]), based_on=first["id"], name=name)["labels"] == [0, 4, 1]
+
+
+@pytest.mark.parametrize("options", [{"algorithm": "spectral", "k": 2}, {"algorithm": "dbscan"}])
+def test_rings_keep_their_labels(api, name, options):
+    seen = set()
+    for seed in range(5):
+        api.fit(
+            make_circles(600, noise=0.02, factor=0.4, random_state=seed)[0], name=name, **options
+        )
+        seen.add(tuple(api.predict(name, [[1, 0], [0.4, 0]])["labels"]))
+    assert seen in ({(0, 1)}, {(1, 0)})
+
+
+def test_a_new_category_or_a_changed_constant_keeps_the_labels(api, name):
+    options = {"k": 2, "name": name, "categorical": ["c"]}
+    api.fit("x,year,c\n0,100,a\n1,100,a\n9,100,b\n", **options)
+    assert api.fit("x,year,c\n9,130,b\n8,130,new\n0,130,a\n", **options)["labels"] == [1, 1, 0]
+
+
+def test_update_uses_the_models_weight_column(api, name):
+    api.fit("x,w\n0,1\n", k=1, name=name, weight_column="w")
+    assert ok(api.send_rows(f"/v1/models/{name}/update", "x,w\n8,3\n"))["centers"] == [[6]]
 
 
 def test_other_features_are_not_matched(api, name):

@@ -199,3 +199,16 @@ def test_spare_components_join_the_nearest_cluster():
     found = fit(X, "spectral", k=2)
     assert groups(found.assignment.labels) == [0] * 90 + [1] * 110
     assert [notice.code for notice in found.notices] == ["separate_parts"]
+
+
+def test_spectral_sees_through_near_copies():
+    X, truth = blobs(90)
+    labels = fit(X.repeat(15, axis=0) + 1e-3 * noise(1350, 2), "spectral", k=3).assignment.labels
+    assert groups(labels) == groups(truth.repeat(15))
+
+
+def test_the_default_eps_keeps_piles_apart_and_large_groups_whole():
+    piles = np.repeat([[0.0], [100], [200]], 50, axis=0)
+    assert len(fit(piles, "dbscan").clustering.centers) == 3
+    X, truth = blobs(9000)
+    assert adjusted_rand_score(truth, fit(X, "dbscan").assignment.labels) > 0.98

@@ -13,7 +13,7 @@ import pytest
 import yaml
 from sklearn.metrics import adjusted_rand_score
 
-from service.api.rows import ROUTES
+from service.api.routes import ROUTES
 from service.core.algorithms import ALGORITHMS
 from service.settings import Settings
 from tests.data import blobs

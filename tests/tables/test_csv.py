@@ -42,6 +42,8 @@ VARIANTS = {
     "total of something else": CLEAN + "\nGrand Total:,,99\n",
     "unlabelled total": CLEAN + ",16.75,7530.25\n",
     "average": CLEAN + "Average,4.1875,1882.56\n",
+    "total first": CLEAN.replace("Ann", "Total,16.75,7530.25\nAnn"),
+    "statistics": CLEAN + "Mean,4.2,1882.6\nMedian,4.75,1500\nSD,5.3,1922\n",
     "subtotals": CLEAN.replace("Cy", "North total,-0.5,6500.25\nCy") + "South total,17.25,1030\n",
 }
 
@@ -66,6 +68,23 @@ def test_a_variant_reads_as_the_clean_file(api, variant):
         ("country,2019,2020\nA,1,2\nB,3,4\n", {}, ["2019", "2020"], [2, 3]),
         (",0,1\n0,1.5,2\n1,2.5,4\n", {}, ["0", "1"], [2, 3]),
         ("1,2\n3,4\n5,6", {"header": True}, ["1", "2"], [4, 5]),
+        ("c,2021,2020\nA,2043,1\nB,1,2\nC,2,3\n", {}, ["2021", "2020"], [682, 2]),
+        ("c,pop,2023\nA,1,2\nB,3,4\n", {}, ["pop", "2023"], [2, 3]),
+        ("s,1,2,3,Total\nA,1,5,2,8\nB,3,1,4,8\n", {}, ["1", "2", "3", "Total"], [2, 3, 3, 8]),
+        (",0\n0,1.5\n1,2.5\n2,8\n", {}, ["0"], [4]),
+        ('"","score"\n"al",NA\n"bo",5\n"cy",6\n', {}, ["score"], [5.5]),
+        ("x,NA,NA\ny,1,7\nz,3,3\n", {}, ["x1", "x2"], [2, 5]),
+        ("a\tb\n1.500\t2,5\n900\t4,5\n", {}, ["a", "b"], [1200, 3.5]),
+        ("a\tb\n1.500\t2\n2.500\t4\n", {}, ["a", "b"], [2, 3]),
+        ("Meier, Hans;12,5\nKoch, Jan;40,5\n", {}, ["x1"], [26.5]),
+        ("tags,a\nx;y;z,1\nu;v;w,5\n", {}, ["a"], [3]),
+        ("1,5\n2,5\n", {"decimal": ","}, ["x0"], [2]),
+        ("a\n $-   \n$4\n\\N\n", {}, ["a"], [2]),
+        ("firm,a\nShell,10\nTotal,22\nEni,1\n", {}, ["a"], [11]),
+        ("firm,a\nShell,10\nEni,1\nTotal,22\n", {"keep_totals": True}, ["a"], [11]),
+        ("q,a\ngood,1\ngood,3\naverage,2\npoor,2\naverage,2\n", {}, ["a"], [2]),
+        ("d,Yes,No\nA,1,340\nB,3,90\n", {}, ["Yes", "No"], [2, 215]),
+        ("Sales to date\n20000\n40000\n", {}, ["Sales to date"], [30000]),
         ("a,a\n1,2\n", {}, ["a", "a_2"], [1, 2]),
         ("^a$,*\n1,2\n", {}, ["^a$", "*"], [1, 2]),
         ("my score\n1\n2\n", {}, ["my score"], [1.5]),
@@ -108,7 +127,13 @@ def test_a_bad_row_is_placed(api, row, line):
     [
         ('x\n"1,234"\n"5,678"\n', 422, "`decimal`"),
         ("x;y\n1.234;1\n5.678;2\n", 422, "`decimal`"),
-        ("x\n1,5\n2,5\n", 422, "`delimiter`"),
+        ("x\n1,5\n2,5\n", 422, "`decimal=,`"),
+        ("0,1,2\n5,3,2\n3,9,5\n", 422, "`header`"),
+        ("store,1,2,3\nA,5,3,2\nB,3,9,5\n", 422, "`header`"),
+        (",a,b\nx,#DIV/0!,#DIV/0!\ny,4,5\nz,5,6\n", 422, 'row 2, column "a"'),
+        (",height\nunit,cm\nN,10\nS,20\n", 422, 'row 2, column "height"'),
+        ("bob,#DIV/0!\nal,2\ncy,4\n", 422, "row 1"),
+        ("a\n12¹\n13\n15\n", 422, "row 2"),
         ("a,b\nkg,cm\n1,2\n3,4\n5,6\n", 422, 'row 2, column "a"'),
         ("Title\n\na,b\n1,2\n\n3,x\n5,6\n", 422, 'row 6, column "b"'),
         ("a,b\n1,2\n3,4,5\n6,7\n", 422, "row 3"),
@@ -123,6 +148,19 @@ def test_a_bad_row_is_placed(api, row, line):
 )
 def test_what_is_unclear_names_its_cause(api, text, status, words):
     assert words in problem(api.try_fit(text, k=1), status)
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("a;b\n1.500;2\n2.500;3\n90.000;2\n80.000;3\n", {"decimal": ","}),
+        ("a\tb\n1.500\t2\n2.500\t3\n90.000\t2\n80.000\t3\n", {"decimal": ","}),
+        ("s,400,410\nA,0.1,0.2\nB,0.2,0.3\nC,0.9,0.8\n", {"header": True}),
+    ],
+)
+def test_predict_reads_the_file_as_the_fit_did(api, text, options):
+    model = api.fit(text, k=2, **options)
+    assert api.predict(model, text)["labels"] == model["labels"]
 
 
 def test_an_unknown_charset(api):

@@ -155,6 +155,13 @@ def test_a_bad_cell_in_a_workbook_is_placed(api, cell, row):
     assert f'row {row}, column "b"' in problem(api.try_fit(workbook(rows), format="xlsx"), 422)
 
 
+def test_true_numbers_are_never_parsed_again_and_text_cells_always(api):
+    body = workbook([["real", "text"], [1.234, "1.234"], [2.125, "900"], ["n/a", None]])
+    centers = api.fit(body, format="xlsx", k=1, decimal=",")["centers"]
+    assert centers == [pytest.approx([1.6795, 1067])]
+    assert "records[2]" in problem(api.try_fit([{"a": 1.234}, {"a": 2.125}, {"a": "3,5"}]), 422)
+
+
 def test_ndjson_names_the_line(api):
     lines = [json.dumps({"a": value}) for value in (1, 2, "x", 4)]
     assert "line 5" in problem(api.try_fit("\n\n".join(lines), format="ndjson"), 422)

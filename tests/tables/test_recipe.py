@@ -59,18 +59,30 @@ def test_categories_are_one_hot(api):
     assert "PARTITA_MAX_CATEGORIES" in problem(api.try_fit(many, categorical=["code"]), 422)
 
 
+def test_true_and_false_count_only_where_the_fit_had_them(api):
+    model = api.fit(records(x=[0, 0, 1], on=[True, True, False]), k=2, columns=["x", "on"])
+    assert model["centers"] == [[0, 1], [1, 0]]
+    assert api.predict(model, "x,on\n1,FALSE\n")["labels"] == [1]
+    assert '"x"' in problem(api.try_predict(model, [{"x": True, "on": 1}]), 422)
+
+
+def test_none_is_a_category(api):
+    model = api.fit("plan\nNone\nPro\n01\n1\nNA\n", k=2, categorical=["plan"], header=True)
+    assert model["features"] == ["plan=01", "plan=1", "plan=None", "plan=Pro"]
+
+
 def test_missing_cells(api):
     rows = records(a=[1, None, 4, 100], b=[0, 0, 0, 0], w=[2, 1, 1, 0])
     model = api.fit(rows, k=1, weight_column="w")
     assert (model["features"], model["centers"]) == (["a", "b"], [[2, 0]])
-    assert "1 missing cells" in model["warnings"][0]["message"]
+    assert "1 missing cell in" in model["warnings"][0]["message"]
     assert 'records[1], key "a"' in problem(api.try_fit(rows, missing="error"), 422)
     strict = api.fit(rows[2:], k=1, missing="error")
     problem(api.try_predict(strict, rows), 422)
 
 
 def test_missing_codes_are_kept_for_predict(api):
-    model = api.fit([[1, 0], [3, 0], [-999, 0]], k=1, na_values=["-999"])
+    model = api.fit([[1, 0], [3, 0], [-999, 0]], k=1, na_values=[-999])
     assert api.predict(model, [[-999, 0]])["distances"] == [0]
 
 
@@ -101,6 +113,7 @@ A, B, C = noise(100, 3).T + 20
         ({"a": 10 * A, "b": B}, "dominant_column", "scale=standard"),
         ({"a": [-999] * 9 + [*A[9:]], "b": 300 * B}, "missing_code", "na_values=-999"),
         ({"a": A, "b": [None, *B[1:]], "c": [None, *C[1:]]}, "mostly_missing", "missing=error"),
+        ({"a": A, "b": ["5 kg"] * 100}, "numbers_as_text", "`categorical`"),
         ({"a": [500, *A[1:]]}, "outlier_cluster", "algorithm=kmedoids"),
         ({"Latitude": A, "pickup_lng": B, "c": C}, "mixed_coordinates", "metric=haversine"),
     ],

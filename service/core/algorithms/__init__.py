@@ -1,4 +1,4 @@
-"""The one table of algorithms. Dispatch, validation, the docs and the contract tests read it."""
+"""The one table of algorithms. Dispatch, validation and the contract tests read it."""
 
 from collections.abc import Callable
 
@@ -34,7 +34,6 @@ def _neighbors(n: int, d: int) -> float:
 
 ALGORITHMS: dict[AlgorithmName, Algorithm] = {
     "kmeans": Algorithm(
-        "Compact groups around means.",
         kmeans.fit,
         _LLOYD,
         _ANY,
@@ -44,7 +43,6 @@ ALGORITHMS: dict[AlgorithmName, Algorithm] = {
         streams=True,
     ),
     "kmedians": Algorithm(
-        "Groups around medians, which outliers do not pull.",
         kmedians.fit,
         _LLOYD,
         ("manhattan",),
@@ -53,7 +51,6 @@ ALGORITHMS: dict[AlgorithmName, Algorithm] = {
         sweep_rows=6_000,
     ),
     "kmedoids": Algorithm(
-        "Groups around actual rows.",
         kmedoids.fit,
         _SEARCH,
         _ANY,
@@ -62,7 +59,6 @@ ALGORITHMS: dict[AlgorithmName, Algorithm] = {
         sweep_rows=2_000,
     ),
     "fuzzy_cmeans": Algorithm(
-        "Every row belongs to every cluster by degree.",
         fuzzy_cmeans.fit,
         _LLOYD | {"fuzziness"},
         ("euclidean",),
@@ -72,7 +68,6 @@ ALGORITHMS: dict[AlgorithmName, Algorithm] = {
         memberships=fuzzy_cmeans.memberships,
     ),
     "bisecting": Algorithm(
-        "A tree of splits in two.",
         bisecting.fit,
         _SEARCH | {"tol"},
         ("euclidean",),
@@ -83,7 +78,6 @@ ALGORITHMS: dict[AlgorithmName, Algorithm] = {
         label=bisecting.label,
     ),
     "dbscan": Algorithm(
-        "Dense regions of any shape, and noise.",
         dbscan.fit,
         frozenset({"eps", "min_samples", "weights"}),
         _ANY,
@@ -92,7 +86,6 @@ ALGORITHMS: dict[AlgorithmName, Algorithm] = {
         label=label_by_neighbor,
     ),
     "spectral": Algorithm(
-        "Connected shapes of any form, such as rings and spirals.",
         spectral.fit,
         frozenset({"k", "effort", "n_neighbors"}),
         _ANY,

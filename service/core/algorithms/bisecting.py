@@ -85,9 +85,7 @@ def _most_worth_splitting(points: Points, nodes: list[Node], plan: Plan) -> Node
 def _try_split(points: Points, node: Node, plan: Plan) -> float:
     rows, weights = node.rows, points.weights[node.rows]
     if len(rows) > TRIAL_ROWS:  # by weight and by distance, so that no outlier is missed
-        chances = (
-            node.raw * (TRIAL_ROWS / 2 / (node.inertia or 1)) + TRIAL_ROWS / 2 / node.mass
-        ) * weights
+        chances = weights * (node.raw / (node.inertia or 1) + 1 / node.mass) * (TRIAL_ROWS / 2)
         drawn = np.flatnonzero(points.run.rng.random(len(rows), np.float32) < chances)
         rows, weights = rows[drawn], weights[drawn] / np.minimum(chances[drawn], 1)
     trial = Points(points.values.take(rows, axis=0), weights, points.metric, points.run)
@@ -108,9 +106,8 @@ def label(clustering: Clustering, points: Points) -> Ints:
     while waiting:
         node, rows = waiting.pop()
         if first := clustering.arrays["first_children"][node]:
-            sides = (
-                points.take(rows).nearest(clustering.arrays["centers"][first : first + 2]).labels
-            )
+            halves = clustering.arrays["centers"][first : first + 2]
+            sides = points.take(rows).nearest(halves).labels
             waiting += [(first + side, rows[sides == side]) for side in (0, 1) if side in sides]
         else:
             labels[rows] = clustering.arrays["clusters"][node]

@@ -30,7 +30,6 @@ class Found:
 
 @dataclass(frozen=True)
 class Algorithm:
-    summary: str
     fit: Callable[[Points, int, Plan], Found]
     options: frozenset[str]  # of those that only some algorithms take
     metrics: tuple[MetricName, ...]  # the first is the default

@@ -30,7 +30,8 @@ def fit(points: Points, _: int, plan: Plan) -> Found:
             )
     if (noise := np.average(labels < 0, weights=distinct.weights)) > 0.5:
         message = (
-            f"{noise:.0%} of the rows are noise. Raise `eps` ({eps:g}) or lower `min_samples`."
+            f"{noise:.0%} of the rows are noise. Raise `eps` ({eps:g}) or lower `min_samples`, a "
+            "weight."
         )
         notices.append(Notice("mostly_noise", message))
     return Found(
@@ -43,7 +44,7 @@ def fit(points: Points, _: int, plan: Plan) -> Found:
 
 
 def _eps_from_data(points: Points, tree: Tree, min_samples: int) -> float:
-    """Tukey's far fence on the distance at which a row becomes core."""
+    """A fence on the distance at which a row becomes core: two interquartile ranges, in logs."""
     count = min(max(min_samples, 2), points.n)
     asked = points.thin(max(EPS_ROWS * 5 // max(count, 5), 8))
     found = tree.nearest(Tree(asked), count, points.run)
@@ -51,4 +52,9 @@ def _eps_from_data(points: Points, tree: Tree, min_samples: int) -> float:
     enough[:, -1], enough[:, 0] = True, count == 1  # copies of a row say nothing of spacing
     reach = points.metric.from_raw(found.raw[np.arange(asked.n), enough.argmax(1)])
     lower, upper = np.quantile(reach, [0.25, 0.75])
-    return float(f"{max(upper + 3 * (upper - lower), 1.2 * upper):.3g}") or 1.0
+    eps = upper * np.clip(upper / (lower or 1), 1.1, 2) ** 2
+    if points.n < 4 * min_samples:  # so few distinct rows find their neighbours in other groups
+        eps = min(
+            eps, points.metric.from_raw(points.raw_distances(points.moments.means[None])).max() / 3
+        )
+    return float(f"{eps:.3g}") or 1.0

@@ -61,10 +61,8 @@ class Solver:
         size = max(CELLS // len(start), 256)
 
         def lay_out(first: int) -> Chunk:
-            values, weights = (
-                points.values[first : first + size],
-                points.weights[first : first + size, None],
-            )
+            rows = slice(first, first + size)
+            values, weights = points.values[rows], points.weights[rows, None]
             return Chunk(tiled(values), np.hstack([(values - self.mean) * weights, weights]))
 
         self.chunks = self.run.map(lay_out, range(0, points.n, size))

@@ -73,10 +73,8 @@ class Swaps:
     def __init__(self, points: Points, medoids: Ints) -> None:
         self.points, self.medoids, self.form = points, medoids, points.metric.form
         self.values, self.tiles = points.rows(slice(None)), tiled(points.values)
-        self.labels, self.first, self.second = (
-            np.zeros(points.n, np.int32),
-            *np.zeros((2, points.n)),
-        )
+        self.labels = np.zeros(points.n, np.int32)
+        self.first, self.second = np.zeros((2, points.n))
         self.sweeps, self.converged = 0, False
         self._measure(np.arange(points.n))
 
@@ -99,10 +97,8 @@ class Swaps:
             for i in hopeful[np.sort(np.unique(medoids[hopeful], return_index=True)[1])]:
                 swapped |= self._swap(int(medoids[i]), candidates[i])
             position, idle = position + width, 0 if swapped else idle + width
-        self.sweeps, self.converged = (
-            min(-(-position // len(batches)), max_iter),
-            idle >= len(batches),
-        )
+        self.sweeps = min(-(-position // len(batches)), max_iter)
+        self.converged = idle >= len(batches)
         return self
 
     @cached_property

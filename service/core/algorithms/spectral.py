@@ -33,15 +33,20 @@ def fit(points: Points, k: int, plan: Plan) -> Found:
         neighbors = _separating(neighbors, k)
     graph, notices = affinities(neighbors, points.metric.manhattan), []
     parts = sparse.csgraph.connected_components(graph, directed=False)[1]
-    if parts.max() + 1 >= k:
+    if parts.max() >= 4 * k and np.sort(np.bincount(parts))[-k:].sum() < distinct.n / 2:
+        # The graph is in crumbs, as near copies of rows leave it. Each crumb becomes one row.
+        crumbs = Points(distinct.cluster_means(parts), None, points.metric, points.run)
+        found = fit(crumbs, k, plan.chosen(n_neighbors=None))
+        assert found.labels is not None
+        labels = found.labels[parts]
+    elif parts.max() + 1 >= k:
         labels = _join_parts(distinct, parts, k)
     else:
         embedding = Points(
             unit(spectrum(graph, k, points.run).vectors[:, :k]), None, run=points.run
         )
-        labels = embedding.nearest(
-            kmeans.fit(embedding, k, Plan(effort=plan.effort)).centers
-        ).labels
+        centers = kmeans.fit(embedding, k, Plan(effort=plan.effort)).centers
+        labels = embedding.nearest(centers).labels
     if parts.max() + 1 > k > 1:
         message = (
             f"The neighbour graph has {parts.max() + 1} separate parts, so small ones joined the "
@@ -110,11 +115,8 @@ def spectrum(graph: sparse.csr_array, wanted: int, run: Run) -> Spectrum:
     run.check()
     n, degrees = graph.shape[0], graph.sum(1)
     count = min(wanted + max(wanted // 2, 4), n)  # coarsening can change the order of the last few
-    groups = (
-        connected(np.arange(n), _partners(graph))
-        if n > max(DENSE_ROWS, 8 * count)
-        else np.arange(n)
-    )
+    is_large = n > max(DENSE_ROWS, 8 * count)
+    groups = connected(np.arange(n), _partners(graph)) if is_large else np.arange(n)
     if not 2 * count <= groups.max() + 1 < n:
         root = degrees**-0.5
         values, vectors = linalg.eigh(

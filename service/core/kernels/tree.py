@@ -163,10 +163,8 @@ def nearest_rows(
                     ):
                         place -= 1
                         if place < last:
-                            raws[q, place + 1], found[q, place + 1] = (
-                                raws[q, place],
-                                found[q, place],
-                            )
+                            raws[q, place + 1] = raws[q, place]
+                            found[q, place + 1] = found[q, place]
                     if place <= last:
                         raws[q, place], found[q, place] = raw, order[i]
                         bounds[lane] = raws[q, last]

@@ -3,14 +3,14 @@
 import numpy as np
 
 from service.core.algorithms import ALGORITHMS
-from service.core.distinct import count_distinct, require_distinct
+from service.core.distinct import count_distinct, merge_equal, require_distinct
 from service.core.pipeline import metric_of, place
 from service.core.points import Points
 from service.core.run import Run
-from service.core.selection.strays import find_strays
+from service.core.selection.strays import clusters_taken, find_strays
 from service.core.selection.sweep import SCORED_ROWS, Sweep
 from service.core.selection.votes import Verdict, votes_of, weigh
-from service.core.types import Dataset, Mask, MethodName, Plan, Selection
+from service.core.types import Dataset, Floats, MethodName, Plan, Selection
 from service.errors import Notice
 
 WIDEST = 128
@@ -25,48 +25,67 @@ def select_k(
     k_max: int | None = None,
     method: MethodName = "auto",
 ) -> Selection:
-    algorithm, first = ALGORITHMS[plan.algorithm], k_min or 1
     everything, _ = place(dataset, metric_of(plan), run).counted()
-    require_distinct(everything, first, "k_min")
-    points = sample = _sample(everything, max(algorithm.sweep_rows, 8 * (k_max or first)), first)
-    strays = np.zeros(points.n, bool)
-    if method == "auto" and (strays := find_strays(points)).any():
-        points = points.take(np.flatnonzero(~strays))
-        if count_distinct(points, first) < first:
-            points, strays = sample, np.zeros(sample.n, bool)
-    supported = max(points.n // 5, min(points.n // 2, 8), 2) + 1  # the last only shows the bend
-    last = count_distinct(points, k_max or max(min(WIDEST + 1, supported), 2 * first))
-    sweep = Sweep(points, plan, with_gap=method in ("auto", "gap") and not algorithm.eigenvalues)
+    require_distinct(everything, first := k_min or 1, "k_min")
+    rest, strays = _without_strays(everything, first) if method == "auto" else (everything, None)
+    size = max(ALGORITHMS[plan.algorithm].sweep_rows, 8 * (k_max or first))
+    sample, mass = _sample(rest, size, first), rest.weights.sum()
+    sweep = _sweep(sample, plan, first, k_max, method)
+    votes = votes_of(sweep.trials)
+    k, confidence, reason = _verdict(sweep, votes, method)
+    notices = []
+    if k_max and first < k_max < sweep.supported and k in (1, k_max):
+        message = (
+            f"The range ends at k={k_max}, which may be too few. Raise `k_max` to look further."
+        )
+        notices.append(Notice("k_at_limit", message))
+    if strays:
+        message = f"Stray rows, far from all others, were left out of these curves: {strays.n}."
+        notices.append(Notice("stray_rows", message))
+        confidence = "medium" if confidence == "high" else "low"
+    scale, sample_size = mass / sample.weights.sum(), None if sample is rest else sample.n
+    candidates = [trial.candidate for trial in sweep.trials.values()]
+    return Selection(
+        k,
+        method,
+        confidence,
+        reason,
+        votes,
+        [each._replace(inertia=each.inertia * scale) for each in candidates],
+        sample_size,
+        silhouette_sample_size=SCORED_ROWS if sweep.points.n > SCORED_ROWS else sample_size,
+        stray_clusters=clusters_taken(sample, mass, strays, plan, k) if strays else 0,
+        notices=notices,
+    )
+
+
+def _without_strays(points: Points, least_distinct: int) -> tuple[Points, Points | None]:
+    if (strays := find_strays(points)).any():
+        rest = points.take(np.flatnonzero(~strays))
+        if count_distinct(rest, least_distinct) == least_distinct:
+            return rest, points.take(np.flatnonzero(strays))
+    return points, None
+
+
+def _sweep(sample: Points, plan: Plan, first: int, k_max: int | None, method: MethodName) -> Sweep:
+    """Copies of a row are weight, not evidence: with them, every curve improves to the end."""
+    points, eigenvalues = merge_equal(sample).points, ALGORITHMS[plan.algorithm].eigenvalues
+    supported = min(max(points.n // 5, min(points.n // 2, 8), 2), WIDEST)
+    if points.n <= min(EVERY_K, sample.n / 2):  # a few piles of copies may each be a cluster
+        supported = points.n
+    limit = min(k_max or max(supported, 2 * first), points.n)
+    last = limit if k_max else min(limit + 1, points.n)  # one more shows the bend at the limit
+    sweep = Sweep(points, plan, method in ("auto", "gap") and not eigenvalues, supported, limit)
     every = range(first, min(first + (EVERY_GIVEN_K if k_max else EVERY_K), last + 1))
     sweep.add(set(every))
-    if algorithm.eigenvalues:
-        _add_eigengaps(sweep, algorithm.eigenvalues(points, last + 1, plan), first)
-    else:
-        steps = int(np.ceil(np.log(last / every[-1]) / np.log(1.25)))
-        sweep.add({round(k) for k in np.geomspace(every[-1], last, steps + 1)})
-        while sweep.add(_between(sweep, method)):
-            pass
-    votes = votes_of(sweep.trials)
-    verdict = _verdict(sweep, votes, method)
-    notices, extra = [], 0
-    if verdict.k == last > 1 and verdict.k == k_max != k_min:
-        notices.append(
-            Notice("k_at_limit", f"k={last} ends the range. Raise `k_max` to look further.")
-        )
-    if strays.any():
-        extra = _stray_clusters(sample, strays, plan, verdict.k)
-        message = f"{strays.sum()} stray rows, far from all others, were left out of these curves."
-        notices.append(Notice("stray_rows", message))
-        verdict = verdict._replace(confidence="medium" if verdict.confidence == "high" else "low")
-    scale = everything.weights.sum() / sample.weights.sum()
-    candidates = [
-        t.candidate._replace(inertia=t.candidate.inertia * scale) for t in sweep.trials.values()
-    ]
-    sample_size = sample.n if sample is not everything else None
-    scored = SCORED_ROWS if points.n > SCORED_ROWS else sample_size
-    return Selection(
-        verdict.k, method, *verdict[1:], votes, candidates, sample_size, scored, extra, notices
-    )
+    if eigenvalues:
+        _add_eigengaps(sweep, eigenvalues(points, limit + 1, plan), first)
+        return sweep
+    steps = int(np.ceil(np.log(last / every[-1]) / np.log(1.25)))
+    sweep.add({limit, *(round(k) for k in np.geomspace(every[-1], last, steps + 1))})
+    while sweep.add(_between(sweep, method)):
+        pass
+    return sweep
 
 
 def _sample(points: Points, size: int, least_distinct: int) -> Points:
@@ -78,7 +97,7 @@ def _between(sweep: Sweep, method: MethodName) -> set[int]:
     """Halve the steps on both sides of each vote that counts."""
     ks, votes = list(sweep.trials), votes_of(sweep.trials)
     chosen = {_verdict(sweep, votes, method).k, *(votes.values() if method == "auto" else ())}
-    places = [ks.index(k) for k in chosen if k < ks[-1] or method != "auto"]
+    places = [ks.index(k) for k in chosen if k < sweep.limit or method != "auto"]
     return {(ks[i] + ks[j]) // 2 for i in places for j in (max(i - 1, 0), min(i + 1, len(ks) - 1))}
 
 
@@ -88,30 +107,15 @@ def _verdict(sweep: Sweep, votes: dict[str, int], method: MethodName) -> Verdict
         return overall
     name = method.replace("_", "-")
     if method not in votes:
-        return Verdict(
-            overall.k,
-            "low",
-            f"The {name} curve gives no answer in this range, so the other methods chose.",
-        )
+        reason = f"The {name} curve gives no answer in this range, so the other methods chose."
+        return Verdict(overall.k, "low", reason)
     confidence = overall.confidence if overall.k == votes[method] else "low"
     return Verdict(votes[method], confidence, f"k={votes[method]} is best by the {name} method.")
 
 
-def _add_eigengaps(sweep: Sweep, values: np.ndarray, first: int) -> None:
+def _add_eigengaps(sweep: Sweep, values: Floats, first: int) -> None:
     values = np.maximum(values, 1e-9)  # below this, parts are as good as separate
     gaps = {k: float(values[k] / values[k - 1]) for k in range(max(first, 2), len(values))}
     sweep.add(set(sorted(gaps, key=gaps.__getitem__)[-1:]))
     for k, trial in sweep.trials.items():
         sweep.trials[k] = trial._replace(candidate=trial.candidate._replace(eigengap=gaps.get(k)))
-
-
-def _stray_clusters(points: Points, strays: Mask, plan: Plan, k: int) -> int:
-    """How many clusters the strays take before the other rows get their k."""
-    algorithm, total = ALGORITHMS[plan.algorithm], k
-    while True:
-        found = algorithm.fit(points, total, plan.chosen(thrift=16, trace=False))
-        labels = points.nearest(found.centers).labels if found.labels is None else found.labels
-        taken = total - len(np.unique(labels[~strays]))
-        if total - taken >= k:
-            return total - k
-        total = k + taken

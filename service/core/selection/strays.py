@@ -2,27 +2,59 @@
 
 import numpy as np
 
-from service.core.algorithms import kmeans
+from service.core.algorithms import ALGORITHMS, kmeans
 from service.core.distinct import count_distinct
-from service.core.metrics import EUCLIDEAN
 from service.core.points import Points
 from service.core.types import Mask, Plan
 
-PROBE_K = 16
-FAR = 5  # times the radius of the nearest real cluster
+PROBE_K, PROBES = 16, 8
+MOST_ROWS = 3  # in a stray cluster
+MOST_SHARE = 0.05  # past this, far rows are the data's nature
+FAR = 4
 
 
 def find_strays(points: Points) -> Mask:
-    """Rows in clusters of a row or two (or a thousandth of the weight), far from all the rest."""
+    """Many outliers share a probe's few clusters, so it is repeated on the rows that are left."""
+    strays, rest = np.zeros(points.n, bool), points
+    for _ in range(PROBES):
+        found = _probe(Points(rest.values, rest.given_weights, run=points.run))
+        if not found.any() or strays.sum() + found.sum() > MOST_SHARE * points.n:
+            break
+        strays[np.flatnonzero(~strays)[found]] = True
+        rest = points.take(np.flatnonzero(~strays))
+    return strays
+
+
+def _probe(points: Points) -> Mask:
     k = count_distinct(points, max(min(PROBE_K, points.n // 5), 1))
-    plain = Points(points.values, points.given_weights, EUCLIDEAN, points.run)
-    partition = kmeans.fit(plain, k, Plan(thrift=16)).partition
+    partition = kmeans.fit(points, k, Plan(thrift=16, max_iter=3)).partition
     assert partition
-    masses, centers = partition.masses, partition.centers
-    tiny = masses <= masses.sum() * max(2 / points.n, 1e-3) * (1 + 1e-9)
-    if tiny.all() or not tiny.any() or masses[tiny].sum() > 0.05 * masses.sum():
+    labels, centers = partition.labels, partition.centers
+    real = np.bincount(labels, minlength=k) > MOST_ROWS
+    if real.all() or not real.any():
         return np.zeros(points.n, bool)
-    nearest, squared = Points(centers, None, run=points.run).nearest(centers[~tiny])
-    radii = (partition.costs / np.where(tiny, 1, masses))[~tiny]
-    far = squared > FAR**2 * np.maximum(radii[nearest], np.median(radii))
-    return np.asarray((tiny & far)[partition.labels])
+    # The probe cuts groups into pieces. Scaled up by their number, a radius is a group's again.
+    masses = partition.masses[real]
+    radii = np.sqrt(partition.costs[real] / masses) * real.sum() ** (1 / points.d)
+    usual = (
+        np.quantile(radii, 0.5, weights=masses, method="inverted_cdf")
+        or np.ptp(centers[real], 0).max()
+    )
+    squared = Points(centers, None, run=points.run).nearest(centers[real]).raw
+    return np.asarray((~real & (np.sqrt(squared) > FAR * usual))[labels])
+
+
+def clusters_taken(sample: Points, mass: float, strays: Points, plan: Plan, k: int) -> int:
+    """How many clusters the strays take before the sample, which stands for `mass`, gets its k."""
+    weights = np.concatenate([sample.weights * (mass / sample.weights.sum()), strays.weights])
+    points = Points(np.vstack([sample.values, strays.values]), weights, sample.metric, sample.run)
+    taken, most = 0, count_distinct(points, k + strays.n) - k
+    while taken < most:
+        found = ALGORITHMS[plan.algorithm].fit(
+            points, k + taken, plan.chosen(thrift=4, trace=False)
+        )
+        labels = points.nearest(found.centers).labels if found.labels is None else found.labels
+        if (lacking := k - len(np.unique(labels[: sample.n]))) <= 0:
+            break
+        taken = min(taken + lacking, most)
+    return taken

@@ -21,11 +21,16 @@ class Trial(NamedTuple):
     candidate: Candidate
     cost: float  # summed raw distances
     gap_error: float
-    rows: int
+    rows: int  # distinct ones
+    can_win: bool
 
 
 class Sweep:
-    def __init__(self, points: Points, plan: Plan, with_gap: bool) -> None:
+    def __init__(
+        self, points: Points, plan: Plan, with_gap: bool, supported: int, limit: int
+    ) -> None:
+        """The rows support k up to `supported`, and no k past `limit` may be chosen."""
+        self.supported, self.limit = supported, limit
         self.points, self.run = points, points.run
         self.plan, self.with_gap = plan.chosen(thrift=16, trace=False), with_gap
         self.trials: dict[int, Trial] = {}
@@ -53,22 +58,19 @@ class Sweep:
             labels, raw = found.labels, points.raw_to_own(found.labels, found.centers)
         sums, _ = digest(labels, points.metric.from_raw(raw), points.weights, k)
         clusters = Clusters.of(points, labels, sums[:, 0].astype(int), sums[:, 1], found.centers)
-        scores, cost = (
-            judge(points, labels, clusters, SCORED_ROWS).scores,
-            float(raw @ points.weights),
-        )
+        scores = judge(points, labels, clusters, SCORED_ROWS).scores
+        cost = float(raw @ points.weights)
         gap, error = None, 0.0
         if references and cost > 0 and k < references[0].n:
             logs = np.log([self._plain(each, k).cost / each.n or 1e-300 for each in references])
             gap = float(logs.mean() - np.log(cost / sums[:, 1].sum()))
             error = float(logs.std() * np.sqrt(1 + 1 / len(logs)) + k / references[0].n)
         candidate = Candidate(k, float(sums[:, 3].sum()), *scores[:3], gap, _bic(clusters))
-        return Trial(candidate, cost, error, points.n)
+        return Trial(candidate, cost, error, points.n, k <= self.limit)
 
     def _plain(self, points: Points, k: int) -> Partition:
-        partition = kmeans.fit(
-            self._own(points, k), k, Plan(effort="fast", thrift=64, max_iter=10)
-        ).partition
+        plan = Plan(effort="fast", thrift=64, max_iter=10)
+        partition = kmeans.fit(self._own(points, k), k, plan).partition
         assert partition
         return partition
 

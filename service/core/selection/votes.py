@@ -72,7 +72,7 @@ def votes_of(trials: dict[int, Trial]) -> dict[str, int]:
 
 
 def _curve(trials: dict[int, Trial], name: str) -> dict[int, float]:
-    values = ((k, getattr(trial.candidate, name)) for k, trial in trials.items())
+    values = ((k, getattr(trial.candidate, name)) for k, trial in trials.items() if trial.can_win)
     return {k: value for k, value in values if value is not None}
 
 
@@ -86,19 +86,23 @@ def weigh(trials: dict[int, Trial], votes: dict[str, int]) -> Verdict:
             return Verdict(k, "low", "The neighbour graph has no clear eigengap in this range.")
         reason = f"The neighbour graph's eigenvalues grow {gap:.3g} times after the first {k}."
         return Verdict(k, "high" if gap >= LEAST_EIGENGAP**2 else "medium", reason)
-    if trials[last].cost == 0 and trials[last].candidate.silhouette == 1:
+    is_smooth, rows = max(bend.values(), default=0) < SHARP_BEND, trials[last].rows
+    if is_smooth and 1 < last == rows < TESTABLE_ROWS and trials[last].candidate.silhouette == 1:
         return Verdict(last, "medium", f"The rows are copies of only {last} distinct rows.")
-    sharpest = max(bend.values(), default=0)
-    is_even = votes.get("gap", 1) == 1 and sharpest < SHARP_BEND
-    if last == 1 or (first == 1 and is_even and trials[last].rows >= TESTABLE_ROWS):
-        reason = "There is no structure: no k fits clearly better than on evenly spread rows."
+    is_testable = first == 1 and last > 2 and rows >= TESTABLE_ROWS
+    if last == 1 or (is_testable and is_smooth and votes.get("gap", 1) == 1):
+        reason = "There is no structure: no k tried does clearly better than on even rows."
         return Verdict(1, "medium" if len(trials) > 3 else "low", reason)
-    support = {k: float(np.log2(np.clip(bend.get(k, 1), 1, MOST_BEND))) for k in trials if k > 1}
+    support = {
+        k: float(np.log2(np.clip(bend.get(k, 1), 1, MOST_BEND)))
+        for k in trials
+        if k > 1 and trials[k].can_win
+    }
     for name, weight in WEIGHTS.items():
         if votes.get(name, 1) > 1:
             support[votes[name]] += weight
     # At the end of the range, or with few rows a cluster, most curves improve whatever the data.
-    doubtful = min(last, trials[last].rows ** 0.5)
+    doubtful = min(max(k for k in trials if trials[k].can_win), trials[last].rows ** 0.5)
     k = max(support, key=lambda k: support[k] / (4 if k >= doubtful else 1), default=first)
     gaps, finer = _curve(trials, "gap"), votes.get("bic", k)
     if k < finer <= max(k + 1, WINDOW * k) and gaps.get(finer, 0) > gaps.get(k, np.inf):

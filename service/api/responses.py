@@ -1,0 +1,29 @@
+"""A reply as HTTP."""
+
+from typing import Any
+
+from fastapi import Response
+
+from service.operations.documents import to_json
+from service.registry.replies import Reply
+
+# The report is a page of ours with callers' words in it, so it may load and send nothing.
+PAGE_POLICY = (
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
+)
+
+
+def respond(reply: Reply, status: int = 200) -> Response:
+    headers = {}
+    if reply.created:
+        collection = "jobs" if reply.created.startswith("j_") else "models"
+        headers["Location"] = f"/v1/{collection}/{reply.created}"
+    if reply.warnings:
+        headers["Partita-Warnings"] = ", ".join(reply.warnings)
+    if reply.media_type == "text/html":
+        headers["Content-Security-Policy"] = PAGE_POLICY
+    return Response(reply.body, status if reply.created else 200, headers or None, reply.media_type)
+
+
+def as_json(document: Any) -> Response:
+    return respond(Reply(to_json(document)))
