@@ -1,6 +1,9 @@
 """k-means: speed and optima."""
 
 import csv
+import os
+import subprocess
+import sys
 import warnings
 from functools import cache
 
@@ -68,6 +71,18 @@ def lloyd():
         assert peer.result[0].n_iter_ == ours.result[0].n_iter == 20
         same = np.mean(peer.result[0].labels_ == ours.result[0].assignment.labels)
         yield shape(n, d, k), *compared(peer, ours), f"{same:.1%}"
+
+
+def lloyd_on_avx2():
+    narrow = {
+        "NUMBA_CPU_NAME": "haswell",
+        "NUMBA_CPU_FEATURES": "+avx2,+fma",
+        "OPENBLAS_CORETYPE": "Haswell",
+    }
+    command = [sys.executable, "-m", "benchmarks", "lloyd", "--print"]
+    for line in subprocess.check_output(command, env=os.environ | narrow, text=True).splitlines():
+        if line.startswith("|"):
+            yield line.strip("| ").split(" | ")
 
 
 def default_fit():
@@ -172,4 +187,4 @@ def embeddings():
             yield shape(n, d, k), asked, name, *compared(peer, ours), excess(*costs)
 
 
-SUITES = [lloyd, default_fit, optima, embeddings]
+SUITES = [lloyd, lloyd_on_avx2, default_fit, optima, embeddings]

@@ -35,11 +35,9 @@ def describe(
     clusters = as_sent = Clusters.of(points, labels, sizes, masses, clustering.centers)
     if metric.spherical:
         near = metric.restore(clustering.centers)
-        values = (
-            _unwrapped(dataset.values, near[labels])
-            if metric is HAVERSINE and len(near)
-            else dataset.values
-        )
+        values = dataset.values
+        if metric is HAVERSINE and len(near):
+            values = _unwrapped(values, near[labels])
         as_sent = Clusters.of(Points(values, dataset.weights, run=run), labels, sizes, masses, near)
     exact = points.n <= EXACT_ROWS and points.n**2 * (points.d + 8) <= EXACT_WORK
     judged = judge(points, labels, clusters, points.n if exact else SAMPLE_ROWS)

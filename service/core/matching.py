@@ -58,11 +58,8 @@ def match_rows(old: Clustering, new: Clustering, metric: Metric) -> Matching:
     """
     forward, backward = _majorities(old, new, metric), _majorities(new, old, metric)
     olds = np.flatnonzero(np.append(backward, -1)[forward] == np.arange(len(forward)))
-    steps = (
-        Points(old.centers[olds], None, metric).raw_to_own(forward[olds], new.centers)
-        if len(olds)
-        else np.empty(0)
-    )
+    kept = Points(old.centers[olds], None, metric)
+    steps = kept.raw_to_own(forward[olds], new.centers) if len(olds) else np.empty(0)
     return Matching(olds, forward[olds], metric.from_raw(steps))
 
 

@@ -10,6 +10,7 @@ from typing import IO, Any, NamedTuple
 import polars as pl
 
 from service.errors import Forbidden, Invalid
+from service.registry.blobs import s3_files, storage_errors
 from service.settings import Settings
 from service.tables.arrow import typed_table
 from service.tables.table import Table, fold, numbered, quoted
@@ -76,7 +77,8 @@ def _in_folder(path: Path) -> list[str]:
 
 
 def _in_bucket(url: str) -> list[str]:
-    files = [f"s3://{key}" for key in _s3().find(url)]
+    with storage_errors():
+        files = [f"s3://{key}" for key in s3_files().find(url)]
     return sorted(
         file
         for file in files
@@ -84,22 +86,16 @@ def _in_bucket(url: str) -> list[str]:
     )
 
 
-def _s3() -> Any:
-    from s3fs import S3FileSystem
-
-    return S3FileSystem(use_listings_cache=False)
-
-
 def _open(file: str) -> Any:
     if file.startswith("s3://"):
-        return _s3().open(file)
+        return s3_files().open(file)
     # The path was resolved, so a link here was planted since.
     return os.fdopen(os.open(file, os.O_RDONLY | os.O_NOFOLLOW), "rb")
 
 
 def create(path: str) -> IO[bytes]:
     if path.startswith("s3://"):
-        return _s3().open(path, "wb")  # type: ignore[no-any-return]
+        return s3_files().open(path, "wb")  # type: ignore[no-any-return]
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     return Path(path).open("wb")
 

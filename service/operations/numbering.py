@@ -43,11 +43,8 @@ def number(
 def _match(base: Model, clustering: Clustering, recipe: Recipe) -> Matching | None:
     metric, old = METRICS[clustering.metric], base.clustering
     same_columns = sorted(map(fold, base.recipe.columns)) == sorted(map(fold, recipe.columns))
-    if (
-        not same_columns
-        or _lengths(base.recipe) != _lengths(recipe)
-        or METRICS[old.metric].embed is not metric.embed
-    ):
+    same_space = METRICS[old.metric].embed is metric.embed
+    if not (same_columns and same_space and _lengths(base.recipe) == _lengths(recipe)):
         return None
     places = {fold(name): j for j, name in enumerate(base.recipe.features)}
     order = [places.get(fold(name), -1) for name in recipe.features]

@@ -57,8 +57,8 @@ def open_upload(upload: Upload, kind: type[Asked], limits: Limits) -> Opened[Ask
     if not format and len(body):
         raise Unsupported(
             "The body's format is unknown; xls and zip are not read. Add a header such as "
-            "`Content-Type: application/json` "
-            "or `text/csv`, or the option `format`, such as `format=csv`."
+            "`Content-Type: application/json` or `text/csv`, or the option `format`, such as "
+            "`format=csv`."
         )
     if format == "json" and len(body):
         formats.check_length(len(body), format, limits)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from service.errors import Unavailable
 
@@ -19,11 +19,12 @@ class Blobs(Protocol):
 
 
 @contextmanager
-def storage_errors(*kinds: type[Exception]) -> Iterator[None]:
-    failures: tuple[type[Exception], ...] = (OSError, *kinds)
+def storage_errors() -> Iterator[None]:
     try:
         yield
-    except failures as error:
+    except Exception as error:
+        if not isinstance(error, OSError) and "botocore" not in type(error).__module__:
+            raise
         full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         cause = "The disk is full" if full else f"The storage failed ({type(error).__name__})"
         advice = " Free some space, for example with `partita prune`." if full else ""
@@ -76,28 +77,29 @@ def _sync(folder: Path) -> None:
             os.close(descriptor)
 
 
-class Bucket:
+def s3_files() -> Any:
     """Credentials and the endpoint come from the usual `AWS_*` variables."""
+    from s3fs import S3FileSystem
 
+    patience = {"connect_timeout": 3, "retries": {"max_attempts": 2}}
+    return S3FileSystem(use_listings_cache=False, config_kwargs=patience)
+
+
+class Bucket:
     def __init__(self, url: str) -> None:
-        from botocore.exceptions import BotoCoreError, ClientError
-        from s3fs import S3FileSystem
-
-        patience = {"connect_timeout": 3, "retries": {"max_attempts": 2}}
-        self.files = S3FileSystem(use_listings_cache=False, config_kwargs=patience)
-        self.root, self.failures = url.rstrip("/"), (BotoCoreError, ClientError)
+        self.files, self.root = s3_files(), url.rstrip("/")
 
     def write(self, name: str, data: bytes | memoryview) -> None:
-        with storage_errors(*self.failures):
+        with storage_errors():
             self.files.pipe_file(f"{self.root}/{name}", bytes(data))
 
     def read(self, name: str) -> bytes | None:
-        with storage_errors(*self.failures), suppress(FileNotFoundError):
+        with storage_errors(), suppress(FileNotFoundError):
             return bytes(self.files.cat_file(f"{self.root}/{name}"))
         return None
 
     def delete(self, name: str) -> None:
-        with storage_errors(*self.failures), suppress(FileNotFoundError):
+        with storage_errors(), suppress(FileNotFoundError):
             self.files.rm_file(f"{self.root}/{name}")
 
     def ages(self, folder: str) -> dict[str, float]:

@@ -59,8 +59,8 @@ def mixed_coordinates(features: list[str]) -> list[Notice]:
 
 def filled_cells(count: int, where: str) -> Notice:
     message = (
-        f"{counted(count, 'missing cell')} in {where} got the column's mean. To refuse them, "
-        "set `missing=error`."
+        f"{counted(count, 'missing cell')} in {where} got the column's mean. To refuse them, set "
+        "`missing=error`."
     )
     return Notice("missing_filled", message)
 
@@ -75,8 +75,7 @@ def gaps(cells: Mask, columns: list[str]) -> list[Notice]:
     if count := ((2 * by_row > len(columns)) & ~blank).sum():
         message = (
             f"Mostly missing: {counted(count, 'row')}. Such rows' clusters say little. Remove "
-            "them, or "
-            "set aside the sparse columns with `exclude`. `missing=error` refuses them."
+            "them, or set aside the sparse columns with `exclude`. `missing=error` refuses them."
         )
         notices.append(Notice("mostly_missing", message))
     if count := blank.sum():

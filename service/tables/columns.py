@@ -91,14 +91,12 @@ def _reason(table: Table, position: int, na_values: list[str]) -> Reason | None:
         return None if column.dtype.inner.is_numeric() else "text"
     values = numbers.loosely(sample)
     is_whole = values is None or (values % 1 == 0).all()
-    is_id = _ID_NAME.fullmatch(words) or (
-        _MAYBE_ID_NAME.fullmatch(words) and sample.is_sorted() and sample.is_unique().all()
-    )
+    may_be_id = _MAYBE_ID_NAME.fullmatch(words) and sample.is_sorted() and sample.is_unique().all()
+    is_id = may_be_id or _ID_NAME.fullmatch(words)
     if _UNNAMED.fullmatch(name) or (is_id and is_whole):
         return "identifier"
-    if values is None or (
-        numbers.is_text(column) and not numbers.is_mostly_numbers(column, na_values)
-    ):
+    is_words = numbers.is_text(column) and not numbers.is_mostly_numbers(column, na_values)
+    if values is None or is_words:
         return "date" if column.dtype.is_temporal() or _mostly(sample, _DATE) else "text"
     # Serial days, 20240131, or seconds since 1970.
     return "date" if _DATE_NAME.fullmatch(words) and (values >= 10_000).all() else None
@@ -129,9 +127,10 @@ def choose_columns(table: Table, options: SelectOptions) -> Choice:
     if clash := [table.names[j] for j in wanted if j in reasons]:
         raise Invalid(f"{quoted(clash[0])} cannot be both a feature and excluded or the weight.")
     rest = [j for j in range(table.width) if j not in reasons and j not in wanted]
-    reasons |= (
-        dict.fromkeys(rest, "excluded") if given else _reasons(table, rest, na_values, not wanted)
-    )
+    if given:
+        reasons |= dict.fromkeys(rest, "excluded")
+    else:
+        reasons |= _reasons(table, rest, na_values, alone=not wanted)
     features = list(wanted) if given else [j for j in range(table.width) if j not in reasons]
     if not features:
         found = listed([f"{table.names[j]}: {reason}" for j, reason in sorted(reasons.items())])
@@ -139,9 +138,7 @@ def choose_columns(table: Table, options: SelectOptions) -> Choice:
             f"No column holds numbers to cluster ({found}). Name the features in `columns` or "
             "`categorical`, or set `delimiter` if the cells were not split."
         )
-    pair = (
-        coordinates([table.names[j] for j in features]) if options.metric == "haversine" else None
-    )
+    pair = options.metric == "haversine" and coordinates([table.names[j] for j in features])
     if pair and (not given or len(features) == 2):
         reasons |= {j: "excluded" for place, j in enumerate(features) if place not in pair}
         features = [features[place] for place in pair]

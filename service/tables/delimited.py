@@ -55,9 +55,8 @@ def _rows(body: bytes, delimiter: str) -> Iterator[Row]:
         for row in reader:
             yield [cell.strip() for cell in row]
     except csv.Error as error:
-        raise Malformed(
-            f"At or above line {reader.line_num}, a cell's quotes are wrong: {error}."
-        ) from None
+        message = f"At or above line {reader.line_num}, a cell's quotes are wrong: {error}."
+        raise Malformed(message) from None
 
 
 def _head(rows: Iterator[Row]) -> list[Row]:
@@ -144,9 +143,8 @@ def _read_regular(
 def _is_plain(sample: list[Row], column: int, decimal: str | None) -> bool:
     """Whether Polars may read the column as numbers itself."""
     cells = [row[column] for row in sample if column < len(row) and row[column]]
-    is_sure = decimal == "." or not (
-        decimal or all(re.match(MAYBE_GROUPED, cell) for cell in cells)
-    )
+    is_doubtful = all(re.match(MAYBE_GROUPED, cell) for cell in cells)
+    is_sure = decimal == "." or not (decimal or is_doubtful)
     return bool(cells) and is_sure and all(map(_PLAIN.fullmatch, cells))
 
 
@@ -157,9 +155,8 @@ def _trimmed(text: pl.Series) -> pl.Series:
 def _read_any(body: bytes, delimiter: str, layout: Layout) -> Table:
     names = layout.header or [f"x{j}" for j in range(layout.width)]
     needed = max(j for j, name in enumerate(names) if name) + 1
-    rows = (
-        (n, row) for n, row in enumerate(_rows(body, delimiter), 1) if n > layout.start and any(row)
-    )
+    numbered = enumerate(_rows(body, delimiter), 1)
+    rows = ((number, row) for number, row in numbered if number > layout.start and any(row))
     numbers: list[int] = []
     columns = [pl.Series(dtype=pl.String) for _ in names]
     while batch := list(islice(rows, BATCH_CELLS // layout.width + 1)):
@@ -168,11 +165,8 @@ def _read_any(body: bytes, delimiter: str, layout: Layout) -> Table:
                 raise _ragged(number, row, names[:needed])
             numbers.append(number)
         for j, column in enumerate(columns):
-            column.append(
-                pl.Series(
-                    [row[j] or None if j < len(row) else None for _, row in batch], dtype=pl.String
-                )
-            )
+            cells = [row[j] or None if j < len(row) else None for _, row in batch]
+            column.append(pl.Series(cells, dtype=pl.String))
     return table_from(columns, pl.Series(numbers, dtype=pl.Int64), layout)
 
 

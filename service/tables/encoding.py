@@ -96,9 +96,8 @@ def _as_lists(table: Table, position: int, length: int) -> Floats:
     column = table.column(position)
     if column.dtype == pl.Null:
         return np.full((table.n, length), np.nan)
-    if not isinstance(column.dtype, pl.List | pl.Array) or not (
-        column.dtype.inner.is_numeric() or column.dtype.inner == pl.Null
-    ):
+    inner = getattr(column.dtype, "inner", pl.String)
+    if not (inner.is_numeric() or inner == pl.Null):
         raise Invalid(
             f"The column {quoted(table.names[position])} must hold lists of {length} numbers."
         )
@@ -109,14 +108,9 @@ def _as_lists(table: Table, position: int, length: int) -> Floats:
             f"At {place}: the list has {lengths[wrong[0]]} values, not {length}. Send lists of "
             "one length, or set the column aside with `exclude`."
         )
-    inner = pl.Float32 if column.dtype.inner == pl.Float32 else pl.Float64
-    present = (
-        column.drop_nulls()
-        .cast(pl.List(inner) if column.dtype == pl.List else pl.Array(inner, length))
-        .explode()
-        .to_numpy()
-        .reshape(-1, length)
-    )
+    inner = pl.Float32 if inner == pl.Float32 else pl.Float64
+    kind = pl.List(inner) if column.dtype == pl.List else pl.Array(inner, length)
+    present = column.drop_nulls().cast(kind).explode().to_numpy().reshape(-1, length)
     if not column.has_nulls():
         return present
     values = np.full((table.n, length), np.nan)
@@ -132,11 +126,8 @@ def _one_hot(
     codes = text.str.to_lowercase().replace_strict(known, range(len(levels)), default=-1).to_numpy()
     if len(unseen := text.filter(codes < 0).drop_nulls()):
         values = listed(unseen.unique(maintain_order=True).to_list())
-        message = (
-            f"{counted(len(unseen), 'row')} had a value of {quoted(table.names[position])} that "
-            "the model "
-            f"has not seen: {values}."
-        )
+        rows, name = counted(len(unseen), "row"), quoted(table.names[position])
+        message = f"{rows} had a value of {name} that the model has not seen: {values}."
         notices.append(Notice("unseen_category", message))
     hot: Floats = (codes[:, None] == np.arange(len(levels))).astype(np.float64)
     hot[text.is_null().to_numpy()] = np.nan
@@ -177,9 +168,8 @@ def encode(
 def _numeric_codes(na_values: list[str]) -> list[float]:
     if not na_values:
         return []
-    codes = (
-        pl.Series(na_values).str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False)
-    )
+    pointed = pl.Series(na_values).str.strip_chars().str.replace(",", ".")
+    codes = pointed.cast(pl.Float64, strict=False)
     return codes.drop_nulls().to_list()
 
 

@@ -23,6 +23,7 @@ except ImportError:  # it has no wheel for the newest Python
 
 PIECE_BYTES = 2**19
 _ARRAY = re.compile(rb'"(data|records)"\s*:\s*\[')
+_BARE = re.compile(rb"\s*\[\s*(\{)?")
 _JOINT = re.compile(rb"(?<=\])\s*,\s*(?=\[)|(?<=\})\s*,\s*(?=\{)")
 _parsers = threading.local()
 
@@ -32,18 +33,16 @@ class Parsed(NamedTuple):
     table: Table | None
 
 
-def _loads(text: bytes, skipped: int = 0) -> Any:
+def _loads(text: bytes, skipped: int) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError as error:
         place = f"character {error.pos + skipped + 1}"
-        advice = (
-            "JSON has no NaN, infinity, comments or trailing commas; write null for a missing value"
+        message = (
+            f"The body is not valid JSON at {place}: {error.msg}. JSON has no NaN, infinity, "
+            "comments or trailing commas; write null for a missing value."
         )
-        raise Malformed(
-            f"The body is not valid JSON at {place}: {error.msg}. {advice}.",
-            [Fault(place, error.msg)],
-        ) from None
+        raise Malformed(message, [Fault(place, error.msg)]) from None
 
 
 def _dense(text: bytes) -> Floats | None:
@@ -99,11 +98,8 @@ class Data:
                     yield Fault(f"data[{i}][{j}]", f"{quoted(shown)} is not a number")
 
     def table(self, names: Any) -> Table:
-        values = (
-            self.pieces[0]
-            if len(self.pieces) == 1
-            else np.concatenate(self.pieces or [np.empty((0, 0))])
-        )
+        pieces = self.pieces or [np.empty((0, 0))]
+        values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
         if names is not None:
             texts = isinstance(names, list) and all(isinstance(name, str) for name in names)
             if not texts or len(names) != values.shape[1] or len(set(names)) < len(names):
@@ -155,9 +151,12 @@ def _take_pieces(body: bytes, data: Data, records: Records) -> tuple[bytes, int]
 def read_json(body: bytes, limits: Limits) -> Parsed:
     """A request's options and rows. A bare array is taken as the rows."""
     body, data, records = body.removeprefix(codecs.BOM_UTF8), Data(limits), Records(limits)
-    options = _loads(*_take_pieces(body, data, records))
-    if isinstance(options, list):
-        options = {"records" if options and isinstance(options[0], dict) else "data": options}
+    opening = b""
+    if bare := _BARE.match(body):
+        opening = b'{"records":' if bare[1] else b'{"data":'
+        body = b"".join([opening, body, b"}"])
+    rest, taken = _take_pieces(body, data, records)
+    options = _loads(rest, taken - len(opening))
     if not isinstance(options, dict):
         raise Invalid('The body must be an object, such as {"data": [[1, 2], [3, 4]], "k": 2}.')
     rows = {

@@ -100,8 +100,8 @@ class Head:
             return _is_series(cells)
         if len(cells) > 2 and (cells[0] == "0" or len(row) > len(cells)):
             raise Invalid(
-                f"Row {i + 1}, {quoted(' '.join(row))}, could name the columns or be data. "
-                "Set `header` to true or false."
+                f"Row {i + 1}, {quoted(' '.join(row))}, could name the columns or be data. Set "
+                "`header` to true or false."
             )
         return False
 
@@ -111,9 +111,9 @@ class Head:
         if (above := self.rows.get(start - 1)) and not above[0].startswith("#"):
             raise Invalid(
                 f"Row {start}, {quoted(' '.join(above).strip())}, has fewer cells than the rows "
-                "below. "
-                f"If it is a title, set `skip_rows={start}`. If it is the header, remove any notes "
-                "beside the table; for one CSV column with decimal commas, set `decimal=,`."
+                f"below. If it is a title, set `skip_rows={start}`. If it is the header, remove "
+                "any notes beside the table; for one CSV column with decimal commas, set "
+                "`decimal=,`."
             )
         return start
 

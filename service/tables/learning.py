@@ -103,11 +103,8 @@ def _scale(
     has_units = options.given("initial_centers", "eps") or options.metric in ("cosine", "haversine")
     # An embedding's features share one unit, so they are not compared.
     compared = np.array(["length" not in recipe.wides.get(j, {}) for j in recipe.owners])
-    if (
-        recipe.unnamed_width
-        or has_units
-        or not in_different_units(deviations_of(moments)[compared])
-    ):
+    deviations = deviations_of(moments)[compared]
+    if recipe.unnamed_width or has_units or not in_different_units(deviations):
         return "none"
     message = (
         "The columns are evidently in different units, so they were standardised. To keep them "

@@ -17,9 +17,8 @@ from service.tables.table import Table, check_size
 @lru_cache(256)  # NumPy parses the header as Python, which costs more than a small predict
 def _npy_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     stream = io.BytesIO(header)
-    read = (
-        npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    )
+    is_first = npy.read_magic(stream) == (1, 0)
+    read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
     return read(stream)
 
 

@@ -111,20 +111,33 @@ def is_mostly_numbers(column: pl.Series, na_values: list[str]) -> bool:
     text = as_text(column.drop_nulls(), na_values).drop_nulls()
     text = text.gather_every(len(text) // 5000 + 1)
     point, comma = _readings(text)
-    numeric = (
-        point.is_not_null() | comma.is_not_null() | text.str.contains(f"^({_SPREADSHEET_ERROR})$")
-    )
+    is_error = text.str.contains(f"^({_SPREADSHEET_ERROR})$")
+    numeric = point.is_not_null() | comma.is_not_null() | is_error
     return 2 * numeric.sum() >= len(text) > 0
+
+
+def _plainly(text: pl.Series, known: str | None, table: Table) -> pl.Series | None:
+    """The quick way, for a column of digits and one decimal mark that cannot be a group mark."""
+    head = text.drop_nulls().head(1000)
+    mark = known or ("," if head.str.contains(",", literal=True).any() else ".")
+    pointed = text.str.replace(",", ".", literal=True) if mark == "," else text
+    numbers = pointed.cast(pl.Float64, strict=False)
+    is_doubtful = not known and head.str.replace(",", ".").str.contains(MAYBE_GROUPED).all()
+    is_mixed = mark == "," and text.str.contains(".", literal=True).any()
+    if numbers.count() < text.count() or is_doubtful or is_mixed:
+        return None
+    table.learnt_decimal = mark if mark == "," else table.learnt_decimal
+    return numbers
 
 
 def parse(table: Table, position: int, na_values: list[str]) -> pl.Series:
     """A text column as numbers, or an error that gives the cells which are not."""
-    text = as_text(table.column(position), na_values)
     marks = "." if position in table.pointed else table.decimal
-    plain = text.cast(pl.Float64, strict=False)
-    if plain.count() == text.count() and (
-        marks == "." or not (marks or text.str.contains(MAYBE_GROUPED).all())
-    ):
+    text = table.column(position).cast(pl.String)
+    plain = _plainly(text, marks, table)
+    if plain is None or na_values:
+        plain = _plainly(text := as_text(text, na_values), marks, table)
+    if plain is not None:
         return plain
     readings = _readings(text)
     marks = marks or _marks_that_fit(readings)
@@ -157,5 +170,10 @@ def _doubted_mark(table: Table, position: int, rows: pl.Series) -> str:
 def loosely(column: pl.Series) -> pl.Series | None:
     """Whatever numbers a column holds, for a test that can afford to be wrong."""
     if is_text(column):
-        return min(_readings(column.cast(pl.String).str.strip_chars()), key=pl.Series.null_count)
+        text = column.cast(pl.String)
+        plain = text.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        is_grouped = text.head(1000).str.extract(",(.*)").str.len_chars().mean() == 3
+        if plain.count() == text.count() and not is_grouped:
+            return plain
+        return min(_readings(text.str.strip_chars()), key=pl.Series.null_count)
     return column.cast(pl.Float64) if column.dtype.is_numeric() else None

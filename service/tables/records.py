@@ -109,6 +109,5 @@ def _joined(pieces: list[pl.Series]) -> pl.Series:
     kinds = {piece.dtype for piece in pieces} - {pl.Null}
     if len(kinds) > 1 and not all(kind.is_numeric() for kind in kinds):
         pieces = [_texts(piece.to_list()) for piece in pieces]
-    return pl.concat(
-        [piece.to_frame("values") for piece in pieces], how="vertical_relaxed"
-    ).to_series()
+    frames = [piece.to_frame("values") for piece in pieces]
+    return pl.concat(frames, how="vertical_relaxed").to_series()

@@ -33,9 +33,7 @@ def learn_scaling(scale: ScaleName, values: Floats, moments: Moments, one_hot: M
         offsets = values.min(0).astype(np.float64)
         divisors = np.where(divisors > 0, values.max(0) - offsets, 0)
     elif scale == "robust":
-        quartiles = (
-            np.quantile(column.astype(np.float64), [0.25, 0.5, 0.75]) for column in values.T
-        )
+        quartiles = (np.quantile(each.astype(np.float64), [0.25, 0.5, 0.75]) for each in values.T)
         lower, offsets, upper = np.array(list(quartiles)).T
         divisors = np.where(
             upper - lower > 1e-6 * divisors, (upper - lower) * (divisors > 0), divisors

@@ -39,9 +39,8 @@ def read_workbook(
         sheet = _choose(_sheets(book, options.sheet))
         # The reader rounds numbers that it writes as text, and parses text that it reads as floats.
         # Only its booleans tell the two apart: there, text is null.
-        floats, truths = (
-            _load(book, sheet.name, kind).to_polars() for kind in ("float", "boolean")
-        )
+        floats = _load(book, sheet.name, "float").to_polars()
+        truths = _load(book, sheet.name, "boolean").to_polars()
     except _UNREADABLE as error:
         raise Malformed(f"The body is not a readable xlsx workbook: {str(error)[:80]}.") from None
     layout, columns, pointed = find_layout(sheet.head, options, known), [], set()

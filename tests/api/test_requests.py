@@ -61,6 +61,7 @@ def test_store_false_keeps_nothing(api):
         ('{"data": [[]]}', 422, "no rows"),
         ('{"data": [[null]]}', 422, "no value"),
         ('{"k": 2}', 422, "no rows"),
+        ("[[1, NaN]]", 400, "character 6"),
         ("3", 422, "must be an object"),
         ('{"data": [[1]], "records": [{"a": 1}]}', 422, "either"),
         ('{"data": [[1]], "feature_names": ["a", "b"]}', 422, "feature_names"),

@@ -36,10 +36,8 @@ def _probe(points: Points) -> Mask:
     # The probe cuts groups into pieces. Scaled up by their number, a radius is a group's again.
     masses = partition.masses[real]
     radii = np.sqrt(partition.costs[real] / masses) * real.sum() ** (1 / points.d)
-    usual = (
-        np.quantile(radii, 0.5, weights=masses, method="inverted_cdf")
-        or np.ptp(centers[real], 0).max()
-    )
+    median = np.quantile(radii, 0.5, weights=masses, method="inverted_cdf")
+    usual = median or np.ptp(centers[real], 0).max()
     squared = Points(centers, None, run=points.run).nearest(centers[real]).raw
     return np.asarray((~real & (np.sqrt(squared) > FAR * usual))[labels])
 
