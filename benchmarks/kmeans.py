@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import warnings
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -124,7 +124,9 @@ def optima():
     proven = np.array([case["status"] == "proven" for case in cases])
     fitters = {
         "scikit-learn": lambda X, k, seed: KMeans(k, random_state=seed).fit(X).cluster_centers_,
-        "bkmeans": lambda X, k, seed: BKMeans(k, random_state=seed).fit(X).cluster_centers_,
+        "bkmeans": lambda X, k, seed: (
+            BKMeans(n_clusters=k, random_state=seed).fit(X).cluster_centers_
+        ),
     } | {
         f"Partita `{effort}`": lambda X, k, seed, effort=effort: (
             core_fit(X, seed, k=k, effort=effort).clustering.centers
@@ -171,14 +173,12 @@ def embeddings():
     yield "Rows", "Partita", "Peer", "Peer's time", "Partita's", "Speed", "Inertia"
     for n, d, k in SHAPES[3:]:
         X = generate("embeddings", n, d, k)
+        spherical = partial(by_faiss, X, k, spherical=True, max_points_per_centroid=n)
         rivals = [
-            ({"effort": "fast"}, "faiss", lambda seed: by_faiss(X, k, seed)),
-            ({"effort": "fast"}, "superkmeans", lambda seed: by_superkmeans(X, k, seed)),
-            (
-                {"metric": "cosine"},
-                "faiss, spherical, all rows",
-                lambda seed: by_faiss(X, k, seed, spherical=True, max_points_per_centroid=n),
-            ),
+            ({"effort": "fast"}, "faiss", partial(by_faiss, X, k)),
+            ({"effort": "fast"}, "superkmeans", partial(by_superkmeans, X, k)),
+            ({"metric": "cosine"}, "faiss, spherical, all rows", spherical),
+            ({"metric": "cosine", "max_iter": 25}, "the same, which also stops at 25", spherical),
         ]
         for plan, name, rival in rivals:
             peer, ours = race(rival, lambda seed: core_fit(X, seed, k=k, **plan).clustering.centers)

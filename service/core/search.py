@@ -1,5 +1,6 @@
 """The search for a better optimum than Lloyd's alone. Effort is counted in work, never in time."""
 
+import math
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -9,7 +10,7 @@ from service.core.kernels.moves import merge_centers, move_rows
 from service.core.lloyd import Lloyd, Partition, State, nearest
 from service.core.metrics import EUCLIDEAN
 from service.core.points import Block, Blocks, Points, draw
-from service.core.seeding import SEEDINGS
+from service.core.seeding import SEEDINGS, random_rows
 from service.core.types import EffortName, Floats, InitName, Ints
 
 OVERHEAD = 2**20  # of any pass, in multiply-adds
@@ -50,7 +51,7 @@ class Budget:
 _HASTY = Effort(steps=6, least_rounds=0)
 _SCOUTING = Effort(steps=6, patience=1, least_gain=0.05, work=2**22, least_rounds=3)
 _KEEN = Effort(starts=3, patience=8, least_gain=1e-4, work=2**27, least_rounds=2, single_rows=True)
-_TIRELESS = replace(_KEEN, starts=10, work=2**34, least_rounds=20, crossings=60)
+_TIRELESS = replace(_KEEN, starts=10, work=2**34, least_rounds=20, crossings=200)
 BUDGETS: dict[EffortName, Budget] = {
     "fast": Budget(_HASTY, _HASTY, 2**12, 16, scouts=8, finish_work=2**31),
     "balanced": Budget(
@@ -65,6 +66,10 @@ def _could_improve(partition: Partition) -> bool:
     centers, masses = partition.centers.copy(), partition.masses.copy()
     cheapest = merge_centers(centers, masses, len(centers) - 1, partition.manhattan)
     return bool(cheapest < 5 * partition.costs.max())
+
+
+def _are_alike(first: Partition, second: Partition) -> bool:
+    return math.isclose(first.cost, second.cost, rel_tol=1e-10)
 
 
 class Search:
@@ -88,7 +93,7 @@ class Search:
         for crossing in range(self.effort.crossings if len(found) > 1 else 0):
             self.points.run.progress(0.7 * crossing / self.effort.crossings)
             child = self.improve(self.cross(found), patience=1)
-            if not any(np.isclose(child.cost, other.cost, rtol=1e-10, atol=0) for other in found):
+            if not any(_are_alike(child, other) for other in found):
                 found = sorted([*found, child], key=by_cost)[:-1]
             if not self.rounds:
                 break
@@ -124,11 +129,17 @@ class Search:
         return self.merge(replace(self.lloyd, max_iter=3, momentum=0)(self.points, grown))
 
     def cross(self, population: list[Partition]) -> Floats:
-        """Pool two solutions' centres and merge them down to k (Fränti 2000)."""
-        parents = self.rng.choice(len(population), 2, replace=False)
-        return self.merge(
-            Partition(self.points, np.vstack([population[i].centers for i in parents]))
-        )
+        """Pool two solutions' centres and merge them down to k (Fränti 2000).
+
+        Merging favours the same few optima, so two that are alike give a random swap instead.
+        """
+        first, second = (population[i] for i in self.rng.choice(len(population), 2, replace=False))
+        if _are_alike(first, second):
+            centers, count = first.centers.copy(), int(self.rng.integers(1, min(self.k, 3) + 1))
+            swapped = self.rng.choice(self.k, count, replace=False)
+            centers[swapped] = self.points.rows(random_rows(self.points, count))
+            return centers
+        return self.merge(Partition(self.points, np.vstack([first.centers, second.centers])))
 
     def merge(self, partition: Partition) -> Floats:
         centers = partition.means()
