@@ -135,7 +135,8 @@ class Search:
         """
         first, second = (population[i] for i in self.rng.choice(len(population), 2, replace=False))
         if _are_alike(first, second):
-            centers, count = first.centers.copy(), int(self.rng.integers(1, min(self.k, 3) + 1))
+            centers: Floats = first.centers.copy()
+            count = int(self.rng.integers(1, min(self.k, 3) + 1))
             swapped = self.rng.choice(self.k, count, replace=False)
             centers[swapped] = self.points.rows(random_rows(self.points, count))
             return centers
