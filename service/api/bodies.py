@@ -88,14 +88,17 @@ class Inflow:
             write(chunk)
 
         is_small, more = 0 < self.declared <= SMALL_BYTES, True
-        while more:
-            message = await (self.request.receive() if is_small else self._unless_stalled())
-            if message["type"] != "http.request":
-                raise Cancelled("The client left.")
-            take(message["body"])
-            more = message["more_body"]
-            if more and directly and self.declared:
-                self.request.scope["write_body"] = take
+        try:
+            while more:
+                message = await (self.request.receive() if is_small else self._unless_stalled())
+                if message["type"] != "http.request":
+                    raise Cancelled("The client left.")
+                take(message["body"])
+                more = message["more_body"]
+                if more and directly and self.declared:
+                    self.request.scope["write_body"] = take
+        finally:  # the scope outlives the request, and must not keep its body alive
+            self.request.scope.pop("write_body", None)
 
     async def _unless_stalled(self) -> Message:
         """A sender who stalls must not keep the memory that was reserved for the body."""

@@ -166,3 +166,17 @@ def test_a_declared_length_is_refused_before_the_body(server):
             b"Content-Length: 300000000\r\nExpect: 100-continue\r\n\r\n"
         )
         assert connection.recv(99).startswith(b"HTTP/1.1 413")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("k", [2, 10**5], ids=["fitted", "refused"])
+def test_a_body_is_freed_with_its_request(tmp_path, k):
+    body = npy(noise(400_000, 20))
+    with Server(tmp_path) as server:
+        before = server.memory("VmRSS")
+        for _ in range(3):
+            server.api.try_fit(body, format="npy", k=k, max_iter=1)
+            server.api.post(
+                "/v1/models", files={"file": ("rows.npy", body)}, data={"k": k, "max_iter": 1}
+            )
+        until(lambda: server.memory("VmRSS") - before < 1.5 * len(body), 3)
