@@ -30,7 +30,8 @@ async def handle(route: RowsRoute, request: Request) -> Response:
     context, ref = service.context(), request.scope["path_params"].get("ref")
     try:
         upload = await receive_upload(request, context, route.other)
-        await service.ready.wait()
+        if not service.ready.is_set():
+            await service.ready.wait()
         model = service.registry.cached(ref) if route.name == "predict" else None
         if model and _is_quick(upload, model):
             rows = read_upload(upload, route.options, context.settings)

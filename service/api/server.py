@@ -1,9 +1,7 @@
 """Running the app under uvicorn, in one process or several."""
 
-import ctypes
 import multiprocessing
 import os
-import platform
 import signal
 import socket
 import sys
@@ -22,13 +20,14 @@ from service.settings import Settings
 
 
 class Protocol(HttpToolsProtocol):
-    """Lets a route take a large body as it arrives. Passed on as messages, it is copied twice more,
-    and the socket is paused for each piece."""
+    """Lets a route take a large body as it arrives. As messages, it is copied twice more."""
 
     def on_body(self, body: bytes) -> None:
         scope: Any = self.scope
         if write := scope.get("write_body"):
             write(body)
+            self.flow.pause_reading()  # one piece for each turn of the loop, so others get theirs
+            self.loop.call_soon(self.flow.resume_reading)
         else:
             super().on_body(body)
 
@@ -76,18 +75,9 @@ def worker_app() -> ASGIApp:
 
     # A small request gives up the GIL several times, and may wait this long for it each time.
     sys.setswitchinterval(0.0005)
-    _keep_freed_memory()
     if parent := multiprocessing.parent_process():
         threading.Thread(target=_follow, args=[parent], daemon=True).start()
     return Gateway(create_app(settings := Settings()), settings)
-
-
-def _keep_freed_memory() -> None:
-    """glibc returns large blocks at once, and faulting them in again can cost more than the fit."""
-    if platform.libc_ver()[0] == "glibc":
-        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
-        mallopt(trim_threshold, 2**27)
-        mallopt(mmap_threshold, 2**25)  # the most that it allows
 
 
 def _follow(parent: multiprocessing.process.BaseProcess) -> None:

@@ -22,6 +22,7 @@ except ImportError:  # it has no wheel for the newest Python
     simdjson = None  # type: ignore[assignment]
 
 PIECE_BYTES = 2**19
+TINY_BYTES = 1024  # one plain parse is quicker
 _ARRAY = re.compile(rb'"(data|records)"\s*:\s*\[')
 _BARE = re.compile(rb"\s*\[\s*(\{)?")
 _JOINT = re.compile(rb"(?<=\])\s*,\s*(?=\[)|(?<=\})\s*,\s*(?=\{)")
@@ -122,7 +123,7 @@ def _take_pieces(body: bytes, data: Data, records: Records) -> tuple[bytes, int]
 
     A piece that parses is a whole number of rows. One that does not is left for the full parse.
     """
-    array = _ARRAY.search(body)
+    array = len(body) > TINY_BYTES and _ARRAY.search(body)
     if not array:
         return body, 0
     try:

@@ -20,6 +20,11 @@ def test_no_structure_is_k_one(api, d):
         assert api.select_k(rows)["k"] == 1
 
 
+def test_the_end_of_the_range_makes_no_elbow(api):
+    ks = [api.select_k(npy(noise(3000, 2, seed)), format="npy")["k"] for seed in range(6)]
+    assert ks == [1] * 6
+
+
 def test_a_stray_outlier_lowers_the_confidence_and_does_not_decide_k(api):
     X, truth = blobs()
     rows = [*X.tolist(), [5000, 5000]]

@@ -69,8 +69,10 @@ def test_store_false_keeps_nothing(api):
         ('{"records": [{"a": 1}, {"a": 2}, {"a": true}]}', 422, "records[2]"),
     ],
 )
-def test_bad_rows_are_told_their_place(api, body, status, words):
-    assert words in problem(api.post("/v1/models", content=body, headers=JSON), status)
+@pytest.mark.parametrize("padding", [0, 2000], ids=["tiny", "long enough for the fast path"])
+def test_bad_rows_are_told_their_place(api, body, status, words, padding):
+    answer = api.post("/v1/models", content=body + " " * padding, headers=JSON)
+    assert words in problem(answer, status)
 
 
 @pytest.mark.parametrize(

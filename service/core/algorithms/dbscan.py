@@ -44,7 +44,7 @@ def fit(points: Points, _: int, plan: Plan) -> Found:
 
 
 def _eps_from_data(points: Points, tree: Tree, min_samples: int) -> float:
-    """A fence on the distance at which a row becomes core: two interquartile ranges, in logs."""
+    """Tukey's fence on the distance at which a row becomes core. A wider one joins groups."""
     count = min(max(min_samples, 2), points.n)
     asked = points.thin(max(EPS_ROWS * 5 // max(count, 5), 8))
     found = tree.nearest(Tree(asked), count, points.run)
@@ -52,7 +52,7 @@ def _eps_from_data(points: Points, tree: Tree, min_samples: int) -> float:
     enough[:, -1], enough[:, 0] = True, count == 1  # copies of a row say nothing of spacing
     reach = points.metric.from_raw(found.raw[np.arange(asked.n), enough.argmax(1)])
     lower, upper = np.quantile(reach, [0.25, 0.75])
-    eps = upper * np.clip(upper / (lower or 1), 1.1, 2) ** 2
+    eps = max(upper + 1.5 * (upper - lower), 1.2 * upper)
     if points.n < 4 * min_samples:  # so few distinct rows find their neighbours in other groups
         eps = min(
             eps, points.metric.from_raw(points.raw_distances(points.moments.means[None])).max() / 3

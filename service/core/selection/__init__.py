@@ -9,7 +9,7 @@ from service.core.points import Points
 from service.core.run import Run
 from service.core.selection.strays import clusters_taken, find_strays
 from service.core.selection.sweep import SCORED_ROWS, Sweep
-from service.core.selection.votes import Verdict, votes_of, weigh
+from service.core.selection.votes import WINDOW, Verdict, votes_of, weigh
 from service.core.types import Dataset, Floats, MethodName, Plan, Selection
 from service.errors import Notice
 
@@ -74,7 +74,7 @@ def _sweep(sample: Points, plan: Plan, first: int, k_max: int | None, method: Me
     if points.n <= min(EVERY_K, sample.n / 2):  # a few piles of copies may each be a cluster
         supported = points.n
     limit = min(k_max or max(supported, 2 * first), points.n)
-    last = limit if k_max else min(limit + 1, points.n)  # one more shows the bend at the limit
+    last = limit if k_max else min(int(np.ceil(limit * WINDOW)), points.n)  # to show its bend
     sweep = Sweep(points, plan, method in ("auto", "gap") and not eigenvalues, supported, limit)
     every = range(first, min(first + (EVERY_GIVEN_K if k_max else EVERY_K), last + 1))
     sweep.add(set(every))

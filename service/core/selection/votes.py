@@ -51,7 +51,7 @@ def bends(trials: dict[int, Trial]) -> dict[int, float]:
         right = min(int(ks.searchsorted(ks[i] * WINDOW)), len(ks) - 1)
         before, after = min(slope(i - 1, i), slope(left, i)), max(slope(i, i + 1), slope(i, right))
         result[int(ks[i])] = before / max(after, 1e-12)
-    return result
+    return {k: bend for k, bend in result.items() if trials[k].can_win}
 
 
 def votes_of(trials: dict[int, Trial]) -> dict[str, int]:
@@ -86,7 +86,9 @@ def weigh(trials: dict[int, Trial], votes: dict[str, int]) -> Verdict:
             return Verdict(k, "low", "The neighbour graph has no clear eigengap in this range.")
         reason = f"The neighbour graph's eigenvalues grow {gap:.3g} times after the first {k}."
         return Verdict(k, "high" if gap >= LEAST_EIGENGAP**2 else "medium", reason)
-    is_smooth, rows = max(bend.values(), default=0) < SHARP_BEND, trials[last].rows
+    # Close to the range's end, one unlucky fit can still look like a bend.
+    is_smooth = all(each < SHARP_BEND for k, each in bend.items() if k * WINDOW <= last)
+    rows = trials[last].rows
     if is_smooth and 1 < last == rows < TESTABLE_ROWS and trials[last].candidate.silhouette == 1:
         return Verdict(last, "medium", f"The rows are copies of only {last} distinct rows.")
     is_testable = first == 1 and last > 2 and rows >= TESTABLE_ROWS
