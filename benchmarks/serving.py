@@ -1,6 +1,5 @@
 """The service around the core: JSON, files, predict, latency under load, memory and start-up."""
 
-import io
 import multiprocessing
 import os
 import re
@@ -21,7 +20,7 @@ from service.operations.upload import Upload, read_upload
 from service.schemas.options import FitOptions
 from service.settings import Limits
 from tests.dask_cluster import is_listening, running
-from tests.server import Server, free_port, npy, until
+from tests.server import Server, free_port, npy, until, written
 
 JSON, NPY = "application/json", "application/x-npy"
 
@@ -45,11 +44,6 @@ def json_fit():
                 seeds=5,
             )
             yield kind, shape(200_000, 16, 16), *compared(peer, ours)
-
-
-def written(write):
-    write(file := io.BytesIO())
-    return file.getvalue()
 
 
 def reading():

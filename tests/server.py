@@ -28,9 +28,13 @@ def until(condition, seconds=30, pause=0.02):
     return result
 
 
-def npy(array):
-    np.save(file := io.BytesIO(), array)
+def written(write, **options):
+    write(file := io.BytesIO(), **options)
     return file.getvalue()
+
+
+def npy(array):
+    return written(np.save, arr=array)
 
 
 def ok(response):

@@ -1,7 +1,6 @@
 """No request takes the service down."""
 
 import gzip
-import io
 import resource
 import signal
 import socket
@@ -17,7 +16,7 @@ import psutil
 import pytest
 
 from tests.data import EIGHT, noise
-from tests.server import Api, Server, npy, ok, problem, until
+from tests.server import Api, Server, npy, ok, problem, until, written
 
 ROWS = npy(noise(50_000, 16))
 ENDLESS = {"format": "npy", "k": 200, "effort": "thorough", "n_init": 1000}
@@ -122,10 +121,6 @@ def test_two_workers_are_one_service(tmp_path):
 
 
 def bombs():
-    def written(write, **options):
-        write(file := io.BytesIO(), **options)
-        return file.getvalue()
-
     zeros = pl.select(*(pl.zeros(8_000_000, pl.Int8).alias(f"c{j}") for j in range(13)))
     embeddings = pl.DataFrame({"e": np.zeros((13_000, 8000), np.int8)})
     sparse = openpyxl.Workbook()

@@ -13,7 +13,7 @@ import polars as pl
 import pytest
 
 from tests.data import blobs, codes
-from tests.server import npy, ok, problem
+from tests.server import npy, ok, problem, written
 
 X = blobs(60, 3)[0].round(6) * [1, 1024, 2**-30]
 X = np.array([[float(f"{value:.12g}") for value in row] for row in X])  # as much as a sheet keeps
@@ -28,11 +28,6 @@ FRAME = pl.DataFrame(
         "active": [True, False] * 30,
     }
 )
-
-
-def written(write, **options):
-    write(file := io.BytesIO(), **options)
-    return file.getvalue()
 
 
 def workbook(*sheets):
