@@ -34,6 +34,7 @@ def model_document(model: Model, aliases: list[str]) -> dict[str, Any]:
         "algorithm": model.clustering.algorithm.name,
         "k": model.k,
         "n_rows": model.n_rows,
+        "report_url": f"/v1/models/{model.id}/report" if model.id else None,
         "options": model.options.all_given(),
         "features": model.recipe.features,
         "recipe": _recipe(model),

@@ -135,6 +135,7 @@ _WithOwnOutputs = create_model("WithOwnOutputs", __base__=ModelSummary, **_NULLA
 
 
 class Model(_WithOwnOutputs):  # type: ignore[valid-type, misc]
+    report_url: str | None = about("The path of its report. Null when the model was not stored.")
     options: dict[str, Any] = about("As resolved. Posted back with the rows, they repeat the fit.")
     features: list[str]
     recipe: list[ColumnRecipe]

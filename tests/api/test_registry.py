@@ -203,3 +203,9 @@ def test_a_damaged_artifact_fails_alone(server, api, name, damage):
     assert api.predict(sound, EIGHT)["labels"] == sound["labels"]
     assert api.fit(EIGHT, k=2, name=name)["version"] == 2
     assert api.delete(f"/v1/models/{damaged['id']}").status_code == 204
+
+
+def test_a_stored_model_links_to_its_report(api):
+    model = api.fit(EIGHT, k=2)
+    assert model["id"] in api.get(model["report_url"]).text
+    assert api.fit(EIGHT, k=2, store=False)["report_url"] is None
