@@ -9,7 +9,7 @@ import numpy as np
 from fastapi import Request
 from python_multipart.multipart import parse_options_header
 
-from service.errors import Cancelled, PartitaError
+from service.errors import Cancelled, PartitaError, TooLarge
 from service.operations.context import Context
 from service.schemas.options import FormatName
 from service.tables.read import MEDIA_TYPES, Body, check_length
@@ -36,6 +36,19 @@ def content_type(header: bytes) -> ContentType:
 def declared_length(request: Request) -> int:
     """0 for a chunked body."""
     return int(request.scope["header"].get(b"content-length", 0))
+
+
+async def small_body(request: Request, context: Context, most_bytes: int) -> bytes:
+    """For a route that takes no rows."""
+    body = bytearray()
+
+    def write(chunk: bytes) -> None:
+        body.extend(chunk)
+        if max(len(body), declared_length(request)) > most_bytes:
+            raise TooLarge(f"The body is past this route's limit of {most_bytes:,} bytes.")
+
+    await Inflow(request, None, context).feed(write)
+    return bytes(body)
 
 
 class Buffer:

@@ -2,25 +2,33 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
+from service.api.bodies import small_body
 from service.api.parameters import Ref
 from service.api.responses import as_json, respond
 from service.api.spec import BINARY
 from service.api.state import RequestContext, Shared
 from service.operations.context import Context
 from service.operations.documents import answer_bytes, model_document
+from service.operations.editing import edit, read_edits
 from service.registry.model import Model
 from service.registry.replies import Reply
 from service.registry.store import Registry
 from service.report.page import model_page
 from service.schemas import answers
+from service.schemas.edits import Edits
 from service.schemas.options import AlgorithmName, Name
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
 Alias = Annotated[Name, Path(examples=["prod"])]
 
+MOST_EDIT_BYTES = 2**21  # room to name 10,000 clusters
+EDITS_BODY = {
+    "required": True,
+    "content": {"application/json": {"schema": Edits.model_json_schema()}},
+}
 REPORT_BYTES = 2**25  # drawing a page, with its 5 MB of chart code, was measured at 27 MB
 
 
@@ -51,6 +59,22 @@ def get_model(service: Shared, context: RequestContext, ref: Ref) -> Response:
     model = service.registry.get(ref)
     _claim_document(model, context)
     return as_json(_document(service.registry, model))
+
+
+async def _edits_body(request: Request, context: RequestContext) -> bytes:
+    """FastAPI would read a body of any length."""
+    return await small_body(request, context, MOST_EDIT_BYTES)
+
+
+@router.patch("/{ref}", response_model=answers.Model, openapi_extra={"requestBody": EDITS_BODY})
+def edit_model(
+    service: Shared, context: RequestContext, ref: Ref, body: Annotated[bytes, Depends(_edits_body)]
+) -> Response:
+    """Names this version's clusters, and changes its tags. Later fits keep the names."""
+    edits = read_edits(body)
+    model = service.registry.load(ref)
+    _claim_document(model, context)
+    return as_json(_document(service.registry, edit(model, edits, service.registry)))
 
 
 @router.delete("/{ref}", status_code=204)

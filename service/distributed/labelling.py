@@ -23,6 +23,7 @@ from service.registry.outputs import (
     Assigned,
     Outputs,
     as_columns,
+    included,
     out_of_range,
     outputs_of,
 )
@@ -30,6 +31,7 @@ from service.schemas.options import BatchOptions, Extra
 from service.settings import Settings
 from service.tables.added_columns import free_names
 from service.tables.table import Table
+from service.tables.write.cells import as_series
 
 # Of a column in a row group. Past it, text is written plainly: it seldom repeats, and looking each
 # value up would only cost time.
@@ -108,7 +110,7 @@ class _Labelling:
         # The same in every file, whichever of them has a `cluster` column of its own.
         taken = list({name for names in self.contents.layouts for name in names})
         names = free_names(taken, list(added))
-        self.added_types = dict(zip(names, (each.dtype for each in added.values()), strict=True))
+        self.added_types = dict(zip(names, (each.type for each in added.values()), strict=True))
         self._refuse_doubtful_order()
 
     def _refuse_doubtful_order(self) -> None:
@@ -136,10 +138,11 @@ class _Labelling:
         own = footer.schema.to_arrow_schema()
         schema = own
         for name, dtype in self.added_types.items():
-            schema = schema.append(pa.field(name, pa.from_numpy_dtype(dtype)))
+            schema = schema.append(pa.field(name, dtype))
         texts = [column.path for column in footer.schema if column.physical_type == TEXT]
-        cluster_name, *_ = self.added_types
-        repetitive = [*texts, cluster_name]
+        label_column, *_ = self.added_types
+        named = [name for name, dtype in self.added_types.items() if dtype == pa.large_string()]
+        repetitive = [*texts, label_column, *named]
 
         path = f"{self.output}/{shard.file.name}"
         with (
@@ -158,25 +161,25 @@ class _Labelling:
         return path
 
     def _labelled(self, part: Part) -> Iterator[tuple[Any, list[Any]]]:
-        """Each batch, with the added columns as Arrow arrays."""
-        import pyarrow as pa
-
+        """Each batch, with the added columns."""
         recipe = self.model.recipe
         by_name = None if recipe.unnamed_width else recipe.columns
         for _, batch, table in batches(part, by_name, read_all=True):
             self.run.check()
             added = self._added(self._prepared(table, part.shard))
-            yield batch, [pa.array(column, from_pandas=True) for column in added.values()]
+            yield batch, list(added.values())
             self.rows_done += len(batch)
             self.run.progress(self.rows_done / self.n_rows)
 
     def _added(self, dataset: Dataset) -> Outputs:
+        """As Arrow arrays."""
         model = self.model
         unmetered = Run(cancelled=self.run.cancelled)  # a batch is small, and soon freed
         rows = place(dataset, model.clustering.metric, unmetered)
         assigned = Assigned(rows, rows.assign(model.clustering.state))
-        include: list[Extra] = ["distances", *(self.options.include or ())]
-        return as_columns(model, outputs_of(model, assigned, include))
+        include: list[Extra] = ["distances", *included(model, self.options.include, is_file=True)]
+        columns = as_columns(model, outputs_of(model, assigned, include))
+        return {name: as_series(values).to_arrow() for name, values in columns.items()}
 
     def _prepared(self, table: Table, shard: Shard) -> Dataset:
         try:

@@ -94,6 +94,7 @@ def _clusters(model: Model) -> list[dict[str, Any]]:
         clusters.append(
             {
                 "label": model.labels[position],
+                "name": model.cluster_name(position),
                 "size": profiles.sizes[position],
                 "weight": model.clustering.weights[position],
                 "description": model.description(position),

@@ -13,18 +13,26 @@ from service.schemas.options import Extra
 from service.tables.write import FILE_FORMS, Labelled, labelled_file
 
 NUMBER_BYTES = 48  # in two arrays, and as JSON text with room to grow
+STRING_BYTES = 96  # a name's handles, and its header as a Python string
+NAME_COPIES = 4  # as that string, and as JSON text with room to grow
 
 
-def admit_outputs(n_rows: int, k: int, include: Collection[Extra], context: Context) -> None:
+def admit_outputs(n_rows: int, model: Model, include: Collection[Extra], context: Context) -> None:
     """Claims the memory of what is included, or refuses it."""
     for name in dict.fromkeys(include):
-        cells = n_rows * k if name in BY_CLUSTER else n_rows
+        cells = n_rows * model.k if name in BY_CLUSTER else n_rows
         if cells > context.settings.max_cells:
             raise TooLarge(
                 f"`{name}` would hold {cells:,} cells, past PARTITA_MAX_CELLS. Send fewer rows at "
                 "a time."
             )
-        context.claim.grow(NUMBER_BYTES * cells, "fewer rows at a time")
+        cell_bytes = _name_bytes(model) if name == "names" else NUMBER_BYTES
+        context.claim.grow(cell_bytes * cells, "fewer rows at a time")
+
+
+def _name_bytes(model: Model) -> int:
+    longest = max((len(name.encode()) for name in model.cluster_names.values()), default=0)
+    return STRING_BYTES + NAME_COPIES * longest
 
 
 def check_form(request: Request[Any]) -> None:

@@ -36,7 +36,7 @@ def first_labels(sizes: Ints, keep_order: bool) -> Ints:
 def numbered_after(
     model: Model, sent: Sent, based_on: Model | None, lineage: Lineage, context: Context
 ) -> Model:
-    """The model with its base's labels. Its other clusters get unused ones, in their own order."""
+    """The model with its base's labels and names. Other clusters get unused labels, in order."""
     base, notices = _base(model.name, based_on, lineage, context)
     labels = np.full(model.k, -1)
     if not base:
@@ -55,7 +55,10 @@ def numbered_after(
         notices.append(Notice("labels_not_matched", message))
     labels[matching.new] = base.labels[matching.old]
     model = _with_labels(model, labels, max(lineage.next_label, base.next_label), notices)
-    return replace(model, changes=changes_between(base, model, matching, old_centers))
+    changes = changes_between(base, model, matching, old_centers)
+    kept = {each.label for each in changes.kept}
+    names = {label: name for label, name in base.cluster_names.items() if label in kept}
+    return replace(model, changes=changes, cluster_names=names)
 
 
 def _about_units(base: Model, converted: Sent) -> Notice:

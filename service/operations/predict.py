@@ -7,7 +7,7 @@ from service.distributed.labelling import label_source
 from service.operations.context import Context
 from service.operations.labelled import admit_outputs, check_form, file_reply
 from service.operations.upload import Request, allowance_of
-from service.registry.outputs import Assigned, as_fields, out_of_range, outputs_of
+from service.registry.outputs import Assigned, as_fields, included, out_of_range, outputs_of
 from service.registry.replies import Reply, to_json
 from service.schemas.options import BatchOptions, PredictOptions
 
@@ -15,11 +15,11 @@ from service.schemas.options import BatchOptions, PredictOptions
 def predict(request: Request[Any], context: Context) -> Reply:
     model = request.the_model
     options: PredictOptions = request.options
-    include = options.include or []
+    include = included(model, options.include, is_file=request.wanted != "json")
     if request.wanted == "json":
         include = ["distances", *include]
     check_form(request)
-    admit_outputs(request.table.n, model.k, include, context)
+    admit_outputs(request.table.n, model, include, context)
 
     allowance = allowance_of(context)
     dataset, notices = model.recipe.transform(request.table, (), options.na_values, allowance)

@@ -9,7 +9,7 @@ from service.operations.labelled import admit_outputs, file_reply
 from service.operations.upload import Request
 from service.registry.artifact import artifact_bytes
 from service.registry.model import Model, new_id
-from service.registry.outputs import Assigned, Outputs, as_fields, outputs_of
+from service.registry.outputs import Assigned, Outputs, as_fields, included, outputs_of
 from service.registry.replies import Reply, to_json
 from service.registry.store import Lineage, Overtaken
 
@@ -47,9 +47,9 @@ def answer(
     outputs: Outputs = {}
     n_rows = assigned.rows.points.n if assigned else 0
     if assigned:
-        include = request.options.include or ()
+        include = included(model, request.options.include, is_file=request.wanted != "json")
         context.claim.grow(LABEL_BYTES * n_rows)
-        admit_outputs(n_rows, model.k, include, context)
+        admit_outputs(n_rows, model, include, context)
         outputs = outputs_of(model, assigned, include)
         run.check()
     if request.wanted != "json":

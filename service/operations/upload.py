@@ -204,15 +204,19 @@ def _validated_slice(kind: type[Asked], given: dict[str, Any], strict: bool, sta
     raise invalid_options(errors, list(kind.model_fields))
 
 
-def invalid_options(errors: Sequence[Any], known: Sequence[str] = ()) -> Invalid:
-    """From Pydantic's errors. `known` are the options that the route has."""
+def invalid_options(
+    errors: Sequence[Any],
+    known: Sequence[str] = (),
+    otherwise: str = "rows go in `data` or `records`",
+) -> Invalid:
+    """From Pydantic's errors. An unknown option gets the nearest of `known`, or `otherwise`."""
     faults = []
     for error in errors:
         place = ".".join(map(str, error["loc"]))[:LONGEST_PLACE]
         message = error["msg"].removeprefix("Value error, ")
         if error["type"] == "extra_forbidden":
             close = get_close_matches(place, known, 1)
-            hint = f"the nearest is `{close[0]}`" if close else "rows go in `data` or `records`"
+            hint = f"the nearest is `{close[0]}`" if close else otherwise
             message = f"this route has no such option; {hint}"
         faults.append(Fault(place, message))
     return Invalid(f"`{faults[0].place}`: {faults[0].message}.", faults)

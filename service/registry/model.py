@@ -1,7 +1,7 @@
 """A fitted model. Its arrays go by the core's positions, which `labels` makes public."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -38,7 +38,10 @@ class Model:
     name: str | None
     version: int | None = None
     created_at: float  # seconds since 1970
+
+    # What can be edited. The catalog has these as they are now, and the artifact as they began.
     tags: dict[str, str]
+    cluster_names: dict[int, str] = field(default_factory=dict)  # by label
 
     # How it labels rows.
     options: FitOptions  # as resolved
@@ -89,6 +92,9 @@ class Model:
     def public(self, positions: Ints) -> Ints:
         """The labels of these positions. -1 stays -1."""
         return self._labels_then_none.take(positions, mode="wrap")
+
+    def cluster_name(self, position: int) -> str | None:
+        return self.cluster_names.get(int(self.labels[position]))
 
     def topic(self, position: int) -> Topic:
         return self.topics[position] if self.topics else Topic([], [])

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import polars as pl
 
 from service.core.explain.outliers import are_outliers, outlier_scores
 from service.core.placing import Assignment, Placed
@@ -17,7 +17,8 @@ from service.tables.added_columns import ADDED_COLUMNS
 
 BY_CLUSTER = ("memberships", "all_distances")  # each (n, k), by rising label
 
-Outputs = dict[str, NDArray[Any]]  # each (n,) or (n, k), under its name in a JSON answer
+# Under their names in a JSON answer: arrays of (n,) or (n, k), and the names as a series of text.
+Outputs = dict[str, Any]
 
 
 class Assigned(NamedTuple):
@@ -27,11 +28,20 @@ class Assigned(NamedTuple):
     assignment: Assignment
 
 
+def included(model: Model, asked: Collection[Extra] | None, is_file: bool) -> list[Extra]:
+    """A file has the clusters' names unasked, once there are any."""
+    names: list[Extra] = ["names"] if is_file and model.cluster_names else []
+    return [*names, *(asked or ())]
+
+
 def outputs_of(model: Model, assigned: Assigned, include: Collection[Extra]) -> Outputs:
     """The labels and then what is included, always in one order."""
     rows, assignment = assigned
     clustering = model.clustering
-    outputs = {"labels": model.public(assignment.labels)}
+    outputs: Outputs = {"labels": model.public(assignment.labels)}
+    if "names" in include:
+        by_position = pl.Series([*map(model.cluster_name, range(model.k)), None], dtype=pl.String)
+        outputs["names"] = by_position.gather(assignment.labels)  # -1 takes the last
     if "distances" in include:
         outputs["distances"] = assignment.distances
     if "outliers" in include or "outlier_scores" in include:
@@ -49,6 +59,8 @@ def outputs_of(model: Model, assigned: Assigned, include: Collection[Extra]) -> 
 
 def as_fields(model: Model, outputs: Outputs) -> Outputs:
     """For a JSON answer."""
+    if "names" in outputs:
+        outputs = outputs | {"names": outputs["names"].to_list()}
     if outputs.keys().isdisjoint(BY_CLUSTER):
         return outputs
     return outputs | {"cluster_labels": model.labels[model.order]}

@@ -19,6 +19,8 @@ models = Table(
     Column("n_rows", BigInteger, nullable=False),
     Column("sha256", String, nullable=False),
     Column("bytes", BigInteger, nullable=False),
+    Column("cluster_names", sql.JSON, nullable=False, server_default="{}"),
+    Column("edits", Integer, nullable=False, server_default="0"),  # of its tags and those names
     sql.UniqueConstraint("name", "version"),
     sqlite_autoincrement=True,
 )

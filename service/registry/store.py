@@ -6,6 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -14,7 +15,7 @@ import sqlalchemy as sql
 from service.errors import Conflict, Damaged, NotFound
 from service.registry.artifact import from_artifact, to_artifact
 from service.registry.blobs import Data, open_blobs
-from service.registry.cache import Cache
+from service.registry.cache import Cache, Edition
 from service.registry.catalog import Catalog, Row
 from service.registry.directory import CATALOG, in_use
 from service.registry.files import Files, artifact_name
@@ -79,11 +80,14 @@ class Registry:
 
     def load(self, ref: str) -> Model:
         """The model that the ref means at this moment."""
-        ids = self._cache.ids()
+        editions = self._cache.editions()
         row = self.find(ref)
+        edition = Edition(row.id, row.edits)
         size = MEMORY_PER_ARTIFACT_BYTE * row.bytes
-        model = self._cache.load_once(row.id, size, lambda: from_artifact(self.artifact(row)))
-        ids[ref] = row.id
+        model = self._cache.load_once(
+            edition, size, lambda: _as_edited(from_artifact(self.artifact(row)), row)
+        )
+        editions[ref] = edition
         return model
 
     def find(self, ref: str) -> Row:
@@ -165,6 +169,17 @@ class Registry:
         claim = claim.on_conflict_do_update(index_elements=["name"], set_=counters, where=follows)
         return claim.returning(names.c.name)
 
+    def edit(self, model: Model, change: Callable[[Model], Model]) -> Model:
+        """Stores the tags and names that `change` gives it. Racing edits all count."""
+        while True:  # until no other edit comes in between
+            row = self.find(str(model.id))
+            edited = change(_as_edited(model, row))
+            is_as_read = (models.c.id == row.id) & (models.c.edits == row.edits)
+            update = models.update().where(is_as_read).returning(models.c.id)
+            if self.catalog.first(update.values(edits=row.edits + 1, **_editable(edited))):
+                self._cache.announce_change()
+                return edited
+
     def delete(self, ref: str) -> None:
         """The model is gone once its row is. If its file cannot go at once, it goes later."""
         model_id = self.find(ref).id
@@ -238,12 +253,21 @@ def _lookup(name: str, version: str | None, alias: str | None) -> sql.Select[Any
     return query.where(models.c.name == name).order_by(models.c.version.desc())
 
 
+def _editable(model: Model) -> dict[str, Any]:
+    return {"tags": model.tags, "cluster_names": model.cluster_names}
+
+
+def _as_edited(model: Model, row: Row) -> Model:
+    by_label = {int(label): name for label, name in row.cluster_names.items()}  # JSON keys are text
+    return replace(model, tags=row.tags, cluster_names=by_label)
+
+
 def _catalog_row(model: Model, artifact: bytes) -> dict[str, Any]:
     return {
         "id": model.id,
         "name": model.name,
         "version": model.version,
-        "tags": model.tags,
+        **_editable(model),
         "created_at": model.created_at,
         "algorithm": model.clustering.algorithm.name,
         "k": model.k,

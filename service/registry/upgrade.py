@@ -28,6 +28,7 @@ def _from_format_1(old: Plain) -> Plain:
     changed = {
         "format": 2,
         "recipe": _recipe(old["recipe"]),
+        "cluster_names": {},
         "is_auto_scaled": False,
         "ignored_columns": ignored,
         "norm": {"reaches": old["portraits"]["reaches"], "whitening": None},

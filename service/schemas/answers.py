@@ -52,6 +52,7 @@ class Problem(BaseModel):
 
 class Cluster(BaseModel):
     label: int
+    name: str | None = about("Given with `edit_model`. It follows the label into later versions.")
     size: int
     weight: float
     description: str
@@ -158,6 +159,9 @@ class Model(_WithOwnOutputs):  # type: ignore[valid-type, misc]
 class Included(BaseModel):
     """What `include` adds."""
 
+    names: list[str | None] | None = Field(
+        None, description="Of each row's cluster. Null where that has no name."
+    )
     cluster_labels: list[int] | None = Field(
         None, description="The order of the next two's columns."
     )

@@ -39,7 +39,7 @@ FormatName = Literal["json", "csv", "tsv", "ndjson", "parquet", "arrow", "xlsx",
 ScaleName = Literal["auto", "none", "standard", "minmax", "robust", "mixed"]
 MOST_COLUMN_WEIGHT = 1e6
 Spelling = Literal["plain", "repeated", "json"]
-Extra = Literal["distances", "outliers", "outlier_scores", "memberships", "all_distances"]
+Extra = Literal["names", "distances", "outliers", "outlier_scores", "memberships", "all_distances"]
 
 
 def _not_an_id(name: str) -> str:
@@ -70,7 +70,9 @@ Name = Annotated[
     str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,64}$"), AfterValidator(_not_an_id)
 ]
 Text = Annotated[str, StringConstraints(max_length=1000, pattern=r"^[^\x00]*$")]
-Tags = Annotated[dict[Annotated[Text, Field(max_length=128)], Text], Field(max_length=64)]
+TagKey = Annotated[Text, Field(max_length=128)]
+MOST_TAGS = 64
+Tags = Annotated[dict[TagKey, Text], Field(max_length=MOST_TAGS)]
 
 
 @dataclass(frozen=True)

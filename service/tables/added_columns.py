@@ -8,6 +8,7 @@ from service.phrases import fold
 # By what each holds. With `{}` there is a column for every cluster, and its label stands there.
 ADDED_COLUMNS = {
     "labels": "cluster",
+    "names": "cluster_name",
     "distances": "distance",
     "outliers": "outlier",
     "outlier_scores": "outlier_score",

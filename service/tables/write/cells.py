@@ -22,12 +22,14 @@ _CODE = r"^\s*(0\d|\+\d{7}|-?\d{16,}\s*$)"  # as a number, it would lose a zero,
 _DAY = r"^\d{4}-\d\d-\d\d$"
 _MOMENT = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{1,6})?$"
 
+Added = NDArray[Any] | pl.Series  # (n,), in which NaN is an empty cell
+
 
 class Labelled(NamedTuple):
     """What an answer is written from."""
 
     table: Table
-    added: Mapping[str, NDArray[Any]]  # (n,) columns, by name. NaN is an empty cell
+    added: Mapping[str, Added]  # by name
     na_values: Sequence[str] = ()
 
     @property
@@ -36,7 +38,11 @@ class Labelled(NamedTuple):
 
     @property
     def added_columns(self) -> list[pl.Series]:
-        return [pl.Series(values, nan_to_null=True) for values in self.added.values()]
+        return list(map(as_series, self.added.values()))
+
+
+def as_series(values: Added) -> pl.Series:
+    return pl.Series(values, nan_to_null=True)
 
 
 def frame_of(columns: list[pl.Series]) -> pl.DataFrame:
