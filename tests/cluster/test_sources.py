@@ -215,3 +215,13 @@ def test_labelled_files_take_include_and_warn_of_ranges(streaming, root):
     assert "include" in problem(
         streaming.post("/v1/models", json={"source": "strange", "include": ["outliers"]}), 422
     )
+
+
+def test_labelled_files_have_the_clusters_names(streaming, root):
+    write(root / "named", {"a.parquet": rows(1.0, 2.0), "b.parquet": rows(90.0)})
+    model = streaming.fit("x\n1\n2\n90\n", k=2)
+    ok(streaming.patch(f"/v1/models/{model['id']}", json={"cluster_names": {0: "Low"}}))
+    result = result_of(streaming, label(streaming, "named", model["id"]))
+    copy = parquet.read_table(result["output"]).to_pydict()
+    assert list(copy) == ["x", "cluster", "cluster_name", "distance"]
+    assert copy["cluster_name"] == ["Low", "Low", None]
