@@ -12,7 +12,7 @@ from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from service.api import health, jobs, models, problems, spec
+from service.api import exports, health, jobs, models, problems, spec
 from service.api.negotiation import check_accept
 from service.api.rows import rows_routes
 from service.api.state import Service
@@ -49,7 +49,7 @@ def create_app(settings: Settings) -> FastAPI:
         ),
     )
     app.router.routes.extend(rows_routes())
-    for router in (models.router, jobs.router):
+    for router in (models.router, exports.router, jobs.router):
         app.include_router(router, dependencies=[Depends(check_accept)])
     app.include_router(health.router)  # a probe reads the status, whatever it says it accepts
     app.add_route("/", lambda _: RedirectResponse("/docs"), name="home", include_in_schema=False)

@@ -15,7 +15,7 @@ from service.core.metrics import METRICS
 from service.core.types import FLOAT_BYTES
 from service.errors import Damaged
 from service.registry.model import Model
-from service.registry.upgrade import FORMAT, upgraded
+from service.registry.upgrade import FORMAT, Plain, upgraded
 from service.schemas.options import FitOptions
 from service.tables.recipe import Recipe
 
@@ -24,6 +24,12 @@ COPIES = 2  # of the arrays, while the file's buffer grows
 
 
 def to_artifact(model: Model) -> bytes:
+    # joblib opens any pickle. Its own writer is pure Python, and takes a sixth of a small fit.
+    return pickle.dumps(to_plain(model), PICKLE_PROTOCOL)
+
+
+def to_plain(model: Model) -> Plain:
+    """What an artifact and an exported document both hold."""
     clustering = model.clustering
     plain = {
         "format": FORMAT,
@@ -40,8 +46,7 @@ def to_artifact(model: Model) -> bytes:
     for field in fields(Model):
         if field.name not in plain:
             plain[field.name] = _to_plain(field.type, getattr(model, field.name))
-    # joblib opens any pickle. Its own writer is pure Python, and takes a sixth of a small fit.
-    return pickle.dumps(plain, PICKLE_PROTOCOL)
+    return plain
 
 
 def from_artifact(data: bytes) -> Model:
