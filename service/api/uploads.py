@@ -28,7 +28,8 @@ async def receive_upload(request: Request, context: Context, wanted: Wanted) -> 
     query = request.scope["query_string"].decode(errors="replace")
     fields = parse_qsl(query, keep_blank_values=True) if query else []
     sent = content_type(headers.get(b"content-type", b""))
-    stated_format: Any = dict(fields).get("format") or sent.format
+    format = sent.format or _format_by_name(headers.get(b"content-disposition"))
+    stated_format: Any = dict(fields).get("format") or format
     inflow = Inflow(request, stated_format, context)
 
     if sent.media_type == "multipart/form-data":
@@ -42,12 +43,19 @@ async def receive_upload(request: Request, context: Context, wanted: Wanted) -> 
         buffer = Buffer(stated_format, inflow.declared)
         await inflow.read_into(buffer)
         body = buffer.body()
-        format = sent.format
         charset = sent.charset
 
     if charset and format != "json" and "charset" not in dict(fields):
         fields.append(("charset", charset))
     return Upload(body, format, fields, wanted, request.scope["path_params"].get("ref"))
+
+
+def _format_by_name(disposition: bytes | None) -> FormatName | None:
+    """From the file name in a `Content-Disposition` header."""
+    if not disposition:
+        return None
+    _, parameters = parse_options_header(disposition)
+    return format_of_file(parameters.get(b"filename", b"").decode(errors="replace"))
 
 
 class Form:
@@ -104,8 +112,7 @@ class Form:
         self.name = disposition.get(b"name", b"").decode(errors="replace")
         if self.name == "file" and not self.file:
             sent = content_type(self.headers.get(b"content-type", b""))
-            file_name = disposition.get(b"filename", b"").decode(errors="replace")
-            self.format = format_of_file(file_name) or sent.format
+            self.format = _format_by_name(self.headers[b"content-disposition"]) or sent.format
             self.charset = sent.charset
             self.file = Buffer(self.format, self.inflow.declared)
             self.content = self.file

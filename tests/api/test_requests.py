@@ -185,3 +185,12 @@ def test_a_long_trace_keeps_only_centres(api):
         "labels": None,
         "centers": model["centers"],
     }
+
+
+def test_a_raw_body_of_no_known_type_is_read_by_its_file_name(api):
+    headers = {
+        "content-type": "application/octet-stream",
+        "content-disposition": 'attachment; filename="rows.ndjson"',
+    }
+    answer = api.post("/v1/models/file?k=2", content='{"a": 1}\n{"a": 9}\n', headers=headers)
+    assert ok(answer)["features"] == ["a"]
