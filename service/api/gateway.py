@@ -114,4 +114,4 @@ class Outflow:
         if not isinstance(error, PartitaError):
             log_failure(error, request_id=self.request_id.decode())
         if not self.status:
-            await problems.respond(error)(scope, receive, self.send)
+            await problems.respond(error, Request(scope))(scope, receive, self.send)

@@ -13,7 +13,7 @@ from service.errors import Forbidden, Unauthorized
 from service.settings import Settings, is_loopback
 
 # The paths that need no key, and those that a key for predicts may call.
-OPEN = re.compile(r"/(healthz|readyz|docs|openapi\.json|static/[\w.-]+)?")
+OPEN = re.compile(r"/(healthz|readyz|docs|openapi\.json|(static|pages)/[\w.-]+)?")
 PREDICT = re.compile(r"/v1/models/([^/]+)/predict(/file)?")
 
 

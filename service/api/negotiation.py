@@ -6,11 +6,11 @@ from urllib.request import parse_http_list
 
 from fastapi import Request
 
-from service.api import problems
 from service.errors import NotAcceptable
 from service.operations.upload import Wanted
 from service.tables.write import FILE_FORMS
 
+PROBLEM_TYPE = "application/problem+json"
 MEDIA_TYPE_OF: dict[Wanted, str] = {
     "json": "application/json",
     **{name: form.media_type for name, form in FILE_FORMS.items()},
@@ -51,7 +51,7 @@ def _media_ranges(accept: bytes) -> list[MediaRange]:
     except ValueError:  # the default of Java's HttpURLConnection has a bare `*`
         return _ANYTHING
     # Generated clients send the one JSON type in a route's spec, even if it is that of its errors.
-    return [each for each in ranges if each.pattern != problems.MEDIA_TYPE] or _ANYTHING
+    return [each for each in ranges if each.pattern != PROBLEM_TYPE] or _ANYTHING
 
 
 def _preference(media_type: str, ranges: list[MediaRange]) -> Preference:
@@ -82,6 +82,14 @@ def negotiate(accept: bytes, offered: tuple[str, ...]) -> str:
 @lru_cache(256)
 def wanted_form(accept: bytes, forms: tuple[Wanted, ...]) -> Wanted:
     return _FORM_OF[negotiate(accept, tuple(MEDIA_TYPE_OF[form] for form in forms))]
+
+
+def wants_a_page(accept: bytes) -> bool:
+    """Whether it prefers HTML, as a browser does. A caller who names JSON at all is a program."""
+    ranges = _media_ranges(accept)
+    html = _preference("text/html", ranges)
+    json = _preference("application/json", ranges)
+    return html.quality > 0 and html > json and b"json" not in accept.lower()
 
 
 def accept_header(request: Request) -> bytes:

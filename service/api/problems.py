@@ -11,9 +11,10 @@ from fastapi.routing import iter_route_contexts
 from starlette.exceptions import HTTPException
 
 from service import errors
+from service.api.negotiation import PROBLEM_TYPE, accept_header, wants_a_page
+from service.api.pages import problem_page
 from service.operations.upload import invalid_options
 
-MEDIA_TYPE = "application/problem+json"
 MAX_FAULTS = 20  # enough to show a pattern, and it keeps an error small
 STATUSES: dict[type[Exception], int] = {
     errors.Malformed: 400,
@@ -65,15 +66,21 @@ def _problem(status: int, detail: str) -> dict[str, Any]:
     }
 
 
-def respond(error: BaseException) -> Response:
+def respond(error: BaseException, request: Request | None = None) -> Response:
+    """JSON, unless a browser has opened the address."""
     problem = problem_of(error)
+    if request and request.method == "GET" and wants_a_page(accept_header(request)):
+        response = problem_page(problem, request.scope["path"])
+    else:
+        response = Response(orjson.dumps(problem), problem["status"], media_type=PROBLEM_TYPE)
     headers = error.headers if isinstance(error, HTTPException) else _HEADERS.get(problem["status"])
-    return Response(orjson.dumps(problem), problem["status"], headers, MEDIA_TYPE)
+    response.headers.update(headers or {})
+    return response
 
 
 async def handle(request: Request, error: Exception) -> Response:
     """FastAPI's exception handler."""
-    response = respond(error)
+    response = respond(error, request)
     if response.status_code == 405:
         response.headers["Allow"] = ", ".join(sorted(_methods_of_path(request)))
     return response

@@ -12,9 +12,8 @@ from fastapi import Depends, FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic import BaseModel, create_model
 
-from service.api import problems
 from service.api.guard import OPEN
-from service.api.negotiation import MEDIA_TYPE_OF
+from service.api.negotiation import MEDIA_TYPE_OF, PROBLEM_TYPE
 from service.api.parameters import IdempotencyKey, Ref
 from service.api.responses import success_status
 from service.operations.table import Operation
@@ -153,7 +152,7 @@ def document(app: FastAPI) -> Json:
     result = spec["paths"]["/v1/jobs/{id}/result"]["get"]["responses"]["200"]["content"]
     result["application/json"]["schema"] = {"oneOf": result["application/json"]["schema"]["anyOf"]}
 
-    problem = {problems.MEDIA_TYPE: {"schema": {"$ref": _SCHEMAS + Problem.__name__}}}
+    problem = {PROBLEM_TYPE: {"schema": {"$ref": _SCHEMAS + Problem.__name__}}}
     components = {
         "schemas": _schemas(spec["components"]["schemas"]),
         "responses": {

@@ -1,0 +1,95 @@
+// One stored model: its report, its clusters' names, labelled files and exports.
+
+import { call, callForJson } from "./api.js";
+import { action, byId, counted, element, saveFile, titleOf } from "./dom.js";
+import { lastFit } from "./fit.js";
+import { runJob, saveLabelled } from "./jobs.js";
+
+let model = null;
+let report = null; // a Blob
+let frame = null;
+
+const fileName = (suffix) => `${titleOf(model).replace(":", "-")}.${suffix}`;
+const hasNames = () => model.clusters.some((cluster) => cluster.name);
+
+/** Resolves to a function that shows it, since the person may have moved on by then. */
+export async function loadModel(ref) {
+  const loaded = await callForJson("GET", `/v1/models/${encodeURIComponent(ref)}`);
+  const page = await call("GET", loaded.report_url);
+  const html = await page.text();
+  return () => {
+    model = loaded;
+    report = page;
+    const isOfOurFile = lastFit?.job.model_id === model.id;
+    document.title = `${titleOf(model)} · Partita`;
+    byId("back").textContent = isOfOurFile ? "← Change k or the columns" : "← All models";
+    byId("download").hidden = !isOfOurFile;
+    byId("names").replaceChildren(...model.clusters.map(nameField));
+    byId("naming").hidden = !model.k;
+    showReport(html);
+  };
+}
+
+function showReport(html) {
+  const sandbox = "allow-scripts allow-modals"; // printing is a modal
+  const made = element("iframe", { title: "Report", src: "/pages/frame", sandbox });
+  // A sandboxed frame has no origin to address.
+  made.addEventListener("load", () => made.contentWindow.postMessage(html, "*"), { once: true });
+  frame = made;
+  byId("report").replaceChildren(frame);
+}
+
+function nameField({ label, name, size, description }) {
+  return element(
+    "label",
+    {},
+    `Cluster ${label} `,
+    element("small", {}, `${counted(size, "row")} · ${description}`),
+    element("input", { name: label, defaultValue: name ?? "" }),
+  );
+}
+
+async function saveNames() {
+  const fields = [...byId("names").querySelectorAll("input")];
+  const edited = fields.filter((field) => field.value !== field.defaultValue);
+  const names = edited.map((field) => [field.name, field.value.trim() || null]);
+  const body = JSON.stringify({ cluster_names: Object.fromEntries(names) });
+  const headers = { "Content-Type": "application/json" };
+  await call("PATCH", `/v1/models/${model.id}`, { body, headers });
+  byId("naming").open = false;
+  dispatchEvent(new HashChangeEvent("hashchange"));
+}
+
+async function label(file) {
+  const fields = [["model", model.id]];
+  if (hasNames()) fields.push(["include", "names"]);
+  await saveLabelled(await runJob("predict", file, fields, "Labelling"), file);
+}
+
+/** The fit's own file has no later names. Predicting its rows gives the same labels, with them. */
+function download() {
+  return hasNames() ? label(lastFit.file) : saveLabelled(lastFit.job, lastFit.file);
+}
+
+async function exportAs(format, options = []) {
+  const query = new URLSearchParams([["format", format], ...options]);
+  saveFile(await call("GET", `/v1/models/${model.id}/export?${query}`), fileName(format));
+}
+
+byId("download").onclick = action(download);
+byId("label-other").onclick = () => byId("other-file").click();
+byId("other-file").onchange = action(({ target }) => {
+  const [file] = target.files;
+  target.value = "";
+  return label(file);
+});
+byId("save").onclick = () => saveFile(report, fileName("html"));
+byId("print").onclick = () => frame.contentWindow.postMessage("print", "*");
+byId("names-form").onsubmit = action(saveNames);
+byId("export-json").onclick = action(() => exportAs("json"));
+byId("sql-form").onsubmit = action(({ target }) => exportAs("sql", new FormData(target)));
+
+// The frame says how tall the report is, so that the page has a single scroll bar.
+addEventListener("message", ({ source, data }) => {
+  if (source === frame?.contentWindow) frame.height = Number(data) + 1; // it is rounded
+});

@@ -1,0 +1,37 @@
+// The page's two views: the form with the stored models at `/`, and one model at `/#REF`.
+
+import { callForJson } from "./api.js";
+import { action, byId } from "./dom.js";
+import { listModels } from "./list.js";
+import { loadModel } from "./model.js";
+
+async function showView() {
+  const { hash } = location;
+  byId("home").hidden = Boolean(hash);
+  byId("model").hidden = true;
+  if (!hash) {
+    document.title = "Partita";
+    return listModels();
+  }
+  const show = await loadModel(decodeURIComponent(hash.slice(1)));
+  if (hash !== location.hash) return;
+  show();
+  byId("model").hidden = false;
+  byId("model").focus();
+}
+
+async function offerChoices() {
+  const { components, paths } = await callForJson("GET", "/openapi.json");
+  const offer = (id, names) => byId(id).append(...names.map((name) => new Option(name)));
+  offer("algorithm", components.schemas.ModelSummary.properties.algorithm.enum);
+  const { parameters } = paths["/v1/models/{ref}/export"].get;
+  offer("dialect", parameters.find(({ name }) => name === "dialect").schema.enum);
+}
+
+// The service sends this page in place of a report that needs a key.
+const [, ref] = location.pathname.match(/^\/v1\/models\/(.+)\/report$/) ?? [];
+if (ref) history.replaceState(null, "", `/#${ref}`);
+
+onhashchange = action(showView);
+action(showView)();
+action(offerChoices)();
