@@ -2,6 +2,7 @@ import os
 import shutil
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from service.core import selection  # noqa: F401  # it declares every kernel
 from service.core.kernels.compiler import compile_all
@@ -37,3 +38,34 @@ def need():
         return found
 
     return find
+
+
+@pytest.fixture(scope="module")
+def browser(need):
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    path = need("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=quiet)
+
+
+@pytest.fixture
+def page(browser, server):
+    """The test fails if a script does, if the page's policy is broken, or if it calls elsewhere."""
+    page = browser.new_page(base_url=server.url)
+    troubles = []
+
+    def refuse(route):
+        troubles.append(route.request.url)
+        route.abort()
+
+    def note(message):
+        is_a_status = "the server responded with a status" in message.text
+        if message.type == "error" and not is_a_status:
+            troubles.append(message.text)
+
+    page.route(lambda url: not url.startswith("http://127.0.0.1:"), refuse)
+    page.on("pageerror", lambda error: troubles.append(error))
+    page.on("console", note)
+    yield page
+    page.close()
+    assert not troubles

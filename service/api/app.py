@@ -23,7 +23,7 @@ DESCRIPTION = """Send rows; get clusters, a stored model and predictions.
 
 The [upload page](/) clusters a file with no code. To send a file from here, use a route that ends
 in `/file`. Every model has a report at its `report_url`: once you have run the example of
-`POST /v1/models`, open [the report of `demo`](/v1/models/demo/report).
+`POST /v1/models`, open [its report](/v1/models/demo/report).
 
 Every route that takes rows also takes a multipart form with the part `file`, or a raw CSV, TSV,
 NDJSON, Parquet, Arrow, xlsx or npy body under its own media type, with options in the query.

@@ -6,35 +6,37 @@ import { lastFit } from "./fit.js";
 import { runJob, saveLabelled } from "./jobs.js";
 
 let model = null;
-let report = null; // a Blob
+let report = null; // its HTML
 let frame = null;
 
 const fileName = (suffix) => `${titleOf(model).replace(":", "-")}.${suffix}`;
 const hasNames = () => model.clusters.some((cluster) => cluster.name);
 
-/** Resolves to a function that shows it, since the person may have moved on by then. */
-export async function loadModel(ref) {
+export async function showModel(ref) {
+  const { hash } = location;
   const loaded = await callForJson("GET", `/v1/models/${encodeURIComponent(ref)}`);
-  const page = await call("GET", loaded.report_url);
-  const html = await page.text();
-  return () => {
-    model = loaded;
-    report = page;
-    const isOfOurFile = lastFit?.job.model_id === model.id;
-    document.title = `${titleOf(model)} · Partita`;
-    byId("back").textContent = isOfOurFile ? "← Change k or the columns" : "← All models";
-    byId("download").hidden = !isOfOurFile;
-    byId("names").replaceChildren(...model.clusters.map(nameField));
-    byId("naming").hidden = !model.k;
-    showReport(html);
-  };
+  const html = await (await call("GET", loaded.report_url)).text();
+  if (hash !== location.hash) return; // the person has moved on
+  model = loaded;
+  report = html;
+  const isOfOurFile = lastFit?.job.model_id === model.id;
+  document.title = `${titleOf(model)} · Partita`;
+  byId("back").textContent = isOfOurFile ? "← Change k or the columns" : "← All models";
+  byId("download").hidden = !isOfOurFile;
+  byId("names").replaceChildren(...model.clusters.map(nameField));
+  byId("naming").hidden = !model.k;
+  byId("naming").open = false;
+  byId("model").hidden = false;
+  byId("model").focus({ preventScroll: true });
+  scrollTo(0, 0);
+  showReport();
 }
 
-function showReport(html) {
+function showReport() {
   const sandbox = "allow-scripts allow-modals"; // printing is a modal
   const made = element("iframe", { title: "Report", src: "/pages/frame", sandbox });
   // A sandboxed frame has no origin to address.
-  made.addEventListener("load", () => made.contentWindow.postMessage(html, "*"), { once: true });
+  made.addEventListener("load", () => made.contentWindow.postMessage(report, "*"), { once: true });
   frame = made;
   byId("report").replaceChildren(frame);
 }
@@ -43,9 +45,9 @@ function nameField({ label, name, size, description }) {
   return element(
     "label",
     {},
-    `Cluster ${label} `,
+    `Cluster ${label}`,
     element("small", {}, `${counted(size, "row")} · ${description}`),
-    element("input", { name: label, defaultValue: name ?? "" }),
+    element("input", { name: label, placeholder: "No name", defaultValue: name ?? "" }),
   );
 }
 
@@ -56,8 +58,7 @@ async function saveNames() {
   const body = JSON.stringify({ cluster_names: Object.fromEntries(names) });
   const headers = { "Content-Type": "application/json" };
   await call("PATCH", `/v1/models/${model.id}`, { body, headers });
-  byId("naming").open = false;
-  dispatchEvent(new HashChangeEvent("hashchange"));
+  await showModel(model.id);
 }
 
 async function label(file) {
@@ -83,7 +84,7 @@ byId("other-file").onchange = action(({ target }) => {
   target.value = "";
   return label(file);
 });
-byId("save").onclick = () => saveFile(report, fileName("html"));
+byId("save").onclick = () => saveFile(new Blob([report], { type: "text/html" }), fileName("html"));
 byId("print").onclick = () => frame.contentWindow.postMessage("print", "*");
 byId("names-form").onsubmit = action(saveNames);
 byId("export-json").onclick = action(() => exportAs("json"));

@@ -3,21 +3,19 @@
 import { callForJson } from "./api.js";
 import { action, byId } from "./dom.js";
 import { listModels } from "./list.js";
-import { loadModel } from "./model.js";
+import { showModel } from "./model.js";
 
 async function showView() {
-  const { hash } = location;
-  byId("home").hidden = Boolean(hash);
+  const ref = decodeURIComponent(location.hash.slice(1));
+  document.title = "Partita";
+  byId("home").hidden = Boolean(ref);
   byId("model").hidden = true;
-  if (!hash) {
-    document.title = "Partita";
-    return listModels();
+  byId("loading").hidden = false;
+  try {
+    await (ref ? showModel(ref) : listModels());
+  } finally {
+    byId("loading").hidden = true;
   }
-  const show = await loadModel(decodeURIComponent(hash.slice(1)));
-  if (hash !== location.hash) return;
-  show();
-  byId("model").hidden = false;
-  byId("model").focus();
 }
 
 async function offerChoices() {
