@@ -73,7 +73,7 @@ def test_a_jobs_result_comes_in_the_type_that_the_job_asked_for(api):
     ("path", "methods"),
     [
         ("/v1/models", "GET, HEAD, POST"),
-        ("/v1/models/a", "DELETE, GET, HEAD"),
+        ("/v1/models/a", "DELETE, GET, HEAD, PATCH"),
         ("/v1/models/a/aliases/b", "DELETE, PUT"),
         ("/v1/k-selection", "POST"),
         ("/static/favicon.png", "GET, HEAD"),
