@@ -27,6 +27,12 @@ class Exemplars(State):
 
     is_quick: ClassVar[bool] = False
 
+    @property
+    def has_intervals(self) -> bool:
+        along = self.labels[self.rows[:, 0].argsort()]
+        changes = np.count_nonzero(np.diff(along))
+        return bool(self.radius == np.inf and changes == len(self.centers) - 1)
+
     def assign(self, points: Points) -> Nearest:
         labels = self._label(points)
         return Nearest(labels, points.raw_to_own(labels, self.centers))

@@ -32,6 +32,11 @@ class State:
     def nbytes(self) -> int:
         return sum(np.asarray(getattr(self, field.name)).nbytes for field in fields(self))
 
+    @property
+    def has_intervals(self) -> bool:
+        """Whether one feature is cut into an interval for each cluster, in the centres' order."""
+        return True
+
     def assign(self, points: Points) -> Nearest:
         """Each row's cluster, or -1, and its raw distance to that cluster's centre."""
         return points.nearest(self.centers)

@@ -33,10 +33,12 @@ Result = tuple[Fit, Labelling]
 def from_old_centers(
     base: Model, sent: Sent, fresh: Result, fit: Callable[[Params], Result], context: Context
 ) -> Result | None:
-    """None if the fresh result stands: it is clearly better, or the same, or the only one."""
+    """None if the fresh result stands: it is optimal, clearly better, the same or the only one."""
     fitted, labelling = fresh
     params = fitted.params
     if not isinstance(params, Restartable) or params.start is not None or params.k != base.k:
+        return None
+    if fitted.is_optimal:
         return None
     start = _old_centers(base, in_changed_units(base, sent) or sent, context)
     if start is None:

@@ -144,6 +144,10 @@ class Model(_WithOwnOutputs):  # type: ignore[valid-type, misc]
     centers: list[list[float]] = about(
         "In input units, in the order of `clusters`. On a log scale, a centre is below the mean."
     )
+    breaks: list[float] | None = about(
+        "The k - 1 boundaries, rising, in input units. A value on one belongs to the cluster below "
+        "it. Null unless there is one feature, and each cluster is one interval of it."
+    )
     clusters: list[Cluster]
     inertia: float = about("The sum of squared distances to centres, after scaling.")
     objective: float | None = about("What this algorithm minimised.")

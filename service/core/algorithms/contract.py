@@ -45,6 +45,7 @@ class Fit:
     notices: list[Notice] = field(default_factory=list)
     path: Path | None = None  # of a traced fit
     assignment: Nearest | None = None  # what `state.assign` gives on the fitted rows, if at hand
+    is_optimal: bool = False  # no other clusters have a lower objective
 
     def nearest(self, fitted: Points) -> Nearest:
         """The labels of the rows that were fitted, and their raw distances."""

@@ -197,7 +197,7 @@ def _memberships(squared: Floats, fuzziness: float) -> Floats:
 def cost(points: Points, params: FuzzyParams) -> Cost:
     """An iteration measures each row against every centre, and then adds it to every centre."""
     iterations = min(USUAL_ITERATIONS, params.most_iterations)
-    start = kmeans.cost(points, params)
+    start = kmeans.search_cost(points, params)
     return Cost(
         memory=start.memory + ROW_COPIES * FLOAT_BYTES * points.n * (points.d + 1),
         work=start.work + distance_work(2 * iterations * points.n * params.k, points),

@@ -207,7 +207,7 @@ def cost(points: Points, params: MixtureParams) -> Cost:
     sample_rows = min(points.n, 2 * _sample_size(k))
     cells = sum(form.cells(k, d) for form in _forms(points, params))
     row_steps = sample_steps * sample_rows + iterations * points.n + (sample_steps + iterations) * d
-    start = kmeans.cost(points, LloydParams(k=k, effort="fast"))
+    start = kmeans.search_cost(points, LloydParams(k=k, effort="fast"))
     by_row = (ROW_BYTES + FLOAT_BYTES * d) * (points.n + SAMPLE_COPIES * sample_rows)
     waiting = min(len(chunk_spans(points, k, d)) * cells, WAITING_CELLS) * points.run.threads
     return Cost(

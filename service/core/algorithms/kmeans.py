@@ -1,4 +1,7 @@
-"""k-means: Lloyd (1982) from the best start that the search finds, or from a given one."""
+"""k-means: Lloyd (1982) from the best start that the search finds, or from a given one.
+
+One feature needs no search: `line.py` finds its optimum.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from service.core import line
 from service.core.algorithms.contract import Algorithm, Fit, distance_work
 from service.core.algorithms.params import LloydParams
 from service.core.lloyd import Ending, Lloyd
+from service.core.metrics import EUCLIDEAN
 from service.core.momentum import KMEANS_MOMENTUM
 from service.core.partition import Partition
 from service.core.rows import Blocks, Points
@@ -17,6 +22,7 @@ from service.core.seeding import SEEDINGS
 from service.core.states import Means, State
 from service.core.trace import Path
 from service.core.types import FLOAT_BYTES, Cost, Floats
+from service.errors import Notice
 
 TRACED_STARTS = 10
 TRACED_SAMPLE_ROWS = 2**14  # on which a traced fit compares its starts
@@ -27,6 +33,12 @@ PASSES = {"fast": 3, "balanced": 10, "thorough": 10}
 ROW_BYTES = 32  # a row's label, margin and distance in its block, and the label and distance joined
 SEARCHED_COPIES = 2  # of the rows that are searched: as a sample, and as tiles
 CENTER_COPIES = 25  # the centres and their sums, in each partition that the search keeps
+
+NOT_EXACT = Notice(
+    "not_exact",
+    "A `source` is searched, so these clusters may fall a little short of the best. For the exact "
+    "optimum of one feature, send its values in the request.",
+)
 
 Recenter = Callable[[Partition], Floats]
 
@@ -52,7 +64,21 @@ class Solution(NamedTuple):
 
 
 def fit(points: Blocks, params: LloydParams) -> Fit:
-    return solve(points, params).as_fit(Means)
+    if not _asks_for_exact(points, params):
+        return solve(points, params).as_fit(Means)
+    if not isinstance(points, Points):
+        fitted = solve(points, params).as_fit(Means)
+        return replace(fitted, notices=[*fitted.notices, NOT_EXACT])
+    partition = Partition(points, line.best_centers(points, params.k))
+    params = replace(params, max_iter=params.most_iterations)
+    solution = Solution(partition, Ending(n_iter=1, converged=True), params, path=None)
+    return replace(solution.as_fit(Means), is_optimal=True)
+
+
+def _asks_for_exact(points: Blocks, params: LloydParams) -> bool:
+    """A given start and a trace ask for Lloyd's own steps."""
+    is_line = points.d == 1 and points.metric.name == EUCLIDEAN.name
+    return is_line and params.k > 1 and params.start is None and not params.trace
 
 
 def solve(points: Blocks, params: LloydParams, recenter: Recenter = Partition.means) -> Solution:
@@ -83,7 +109,15 @@ def _best_seeds(points: Blocks, params: LloydParams, lloyd: Lloyd) -> Floats:
 
 
 def cost(points: Points, params: LloydParams) -> Cost:
-    """The search copies at most a sample of the rows."""
+    if not _asks_for_exact(points, params):
+        return search_cost(points, params)
+    memory, work = line.cost(points.n)
+    labelling = distance_work(points.n * params.k, points)
+    return Cost(max(memory, ROW_BYTES * points.n), work + labelling)
+
+
+def search_cost(points: Points, params: LloydParams) -> Cost:
+    """Of `solve`. The search copies at most a sample of the rows."""
     budget = BUDGETS[params.effort]
     searched = min(
         points.n, LEAST_REDUCTION * max(budget.coreset_rows, budget.rows_per_cluster * params.k)

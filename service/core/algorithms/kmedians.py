@@ -41,7 +41,7 @@ def medians(partition: Partition) -> Floats:
 
 def cost(points: Points, params: LloydParams) -> Cost:
     """As k-means, and what the medians take."""
-    memory, work = kmeans.cost(points, params)
+    memory, work = kmeans.search_cost(points, params)
     row_bytes = ROW_BYTES + FLOAT_BYTES * min(points.d, COPIED_COLUMNS)
     return Cost(memory + row_bytes * points.n, SLOWDOWN * work)
 

@@ -36,6 +36,11 @@ class Gaussians(Soft):
 
     is_quick: ClassVar[bool] = False
 
+    @property
+    def has_intervals(self) -> bool:
+        """Only if all are as wide, since the widest takes both tails."""
+        return bool((self.whiteners == self.whiteners[0]).all())
+
     def assign(self, points: Points) -> Nearest:
         labels = np.empty(points.n, np.int32)
 

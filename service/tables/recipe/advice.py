@@ -95,6 +95,14 @@ def about_not_scaling(moments: Moments, recipe: Recipe, groups: Ints, option: st
     return [Notice("not_scaled", message)]
 
 
+def about_lone_skew(column: str) -> Notice:
+    message = (
+        f"{quoted(column)} has a long tail and is clustered as it is, so most rows may share a "
+        "cluster. To group it by ratios instead, name it in `log_columns`."
+    )
+    return Notice("skewed_column", message)
+
+
 def about_places(values: Floats, recipe: Recipe) -> list[Notice]:
     """About latitude and longitude, if the metric or the names show them among the columns."""
     columns = recipe.columns

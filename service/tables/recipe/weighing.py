@@ -72,17 +72,14 @@ def weigh(
             evidence.moments, plain, groups, options.in_data_units[0]
         )
         return unscaled._replace(notices=unscaled.notices + notices)
-    if asked == "auto" and options.log_columns is None:
-        is_logged = _skewed_features(plain, shapes, groups)
-    else:
-        is_logged = _named_features(plain, options.log_columns or ())
+    is_logged, notices = _features_to_log(plain, shapes, groups, asked, options)
     logged = _with_logs(plain, is_logged, evidence, sample, shapes)
     spread = _spread_of(logged, groups, evidence, allowance)
     if asked != "auto":
         return _scaled(logged.recipe, spread, asked, options)
 
     scale = _plainest_scale(spread, is_logged)
-    notices = about_shared_units(plain, groups, shapes)
+    notices += about_shared_units(plain, groups, shapes)
     if scale != "none":
         notices += advice.about_scaling(evidence.moments, plain)
     elif not options.column_weights:
@@ -109,6 +106,18 @@ def _is_held_back(recipe: Recipe, options: SelectOptions) -> bool:
     """Whether only an option in the input's units keeps `auto` from scaling."""
     is_auto = options.scale in (None, "auto") and options.the_metric.scales_by_default
     return is_auto and not recipe.unnamed_width and bool(options.in_data_units)
+
+
+def _features_to_log(
+    recipe: Recipe, shapes: Shapes, groups: Ints, asked: ScaleName, options: SelectOptions
+) -> tuple[Mask, list[Notice]]:
+    """`auto` leaves a lone feature as it is: it drowns no other, and its own breaks are wanted."""
+    if asked != "auto" or options.log_columns is not None:
+        return _named_features(recipe, options.log_columns or ()), []
+    is_skewed = _skewed_features(recipe, shapes, groups)
+    if len(recipe.features) == 1 and is_skewed[0]:
+        return np.zeros(1, bool), [advice.about_lone_skew(recipe.columns[0])]
+    return is_skewed, []
 
 
 def _skewed_features(recipe: Recipe, shapes: Shapes, groups: Ints) -> Mask:
