@@ -11,7 +11,11 @@ const FORMS = [
     suffix: "xlsx",
     type: "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
   },
-  { names: /\.(parquet|pq)$/i, suffix: "parquet", type: "application/vnd.apache.parquet" },
+  {
+    names: /\.(parquet|pq|arrows?|feather|ipc|npy)$/i,
+    suffix: "parquet",
+    type: "application/vnd.apache.parquet",
+  },
   { names: /\.(tsv|tab)$/i, suffix: "tsv", type: "text/csv" },
   { names: /$/, suffix: "csv", type: "text/csv" },
 ];
