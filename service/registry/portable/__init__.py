@@ -1,15 +1,59 @@
 """A model as one JSON document, which holds what its artifact holds and can run no code."""
 
+from typing import Any
+
 import orjson
 
 from service.registry.artifact import to_plain
 from service.registry.model import Model
-from service.registry.portable.arrays import with_arrays_written
+from service.registry.portable.arrays import with_arrays_read, with_arrays_written
+from service.registry.portable.places import refusal
+from service.registry.portable.reader import Reader
+from service.registry.upgrade import FORMAT, upgraded
 from service.tables.allowance import Allowance
+from service.tables.read.unpacking import count_bytes
 
 TYPE = "partita-model"
+FIRST_FORMAT = 2  # that any release has exported
+
+# What reading takes, as Python's objects: parsed, with its arrays read, and as a model.
+TEXT_COPIES = 4
+VALUE_BYTES = 128
+CONTAINER_BYTES = 512
 
 
 def to_document(model: Model, allowance: Allowance) -> bytes:
     document = {"type": TYPE} | with_arrays_written(to_plain(model), allowance)
     return orjson.dumps(document, option=orjson.OPT_NON_STR_KEYS)
+
+
+def from_document(text: bytes, allowance: Allowance) -> Model:
+    """Safe for any bytes. Raises `Invalid`, with the place, unless they are a sound model."""
+    allowance.keep(_reading_bytes(text, allowance))
+    plain = upgraded(with_arrays_read(_parsed(text), allowance))
+    del plain["type"], plain["format"]
+    model: Model = Reader(allowance.run).read(Model, plain, ())
+    return model
+
+
+def _reading_bytes(text: bytes, allowance: Allowance) -> int:
+    values, containers = (
+        sum(count_bytes(text, mark, allowance) for mark in marks) for marks in (",:", "[{")
+    )
+    return TEXT_COPIES * len(text) + VALUE_BYTES * values + CONTAINER_BYTES * containers
+
+
+def _parsed(text: bytes) -> dict[str, Any]:
+    try:
+        document = orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        problem = f"it is not strict JSON at character {error.pos + 1:,} ({error.msg})"
+        raise refusal((), problem) from None
+    if not isinstance(document, dict) or document.get("type") != TYPE:
+        raise refusal(("type",), f'it must be "{TYPE}"')
+    format = document.get("format")
+    if type(format) is not int or format < FIRST_FORMAT:
+        raise refusal(("format",), f"it must be a whole number from {FIRST_FORMAT}")
+    if format > FORMAT:
+        raise refusal(("format",), f"{format} is from a later release, so upgrade Partita")
+    return document
