@@ -1,18 +1,20 @@
 """A fitted clustering, and what it can do with new rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
 from service.core.algorithms import ALGORITHMS
 from service.core.algorithms.contract import AnyAlgorithm
+from service.core.declarations import ABOUT_ONE, LARGEST_COUNT, reals
 from service.core.metrics import Metric
 from service.core.placing import Assignment, Placed, place
 from service.core.run import Run
 from service.core.states import Means, Soft, State
-from service.core.types import Dataset, Floats
-from service.errors import Invalid
+from service.core.types import LARGEST_WEIGHT, Dataset, Floats
+from service.errors import Fault, Invalid
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,16 @@ class Clustering:
     algorithm: AnyAlgorithm
     metric: Metric
     state: State
-    weights: Floats  # (k,) of the rows that each centre stands for
+    # Of the rows that each centre stands for.
+    weights: Annotated[Floats, reals("k", 0, LARGEST_WEIGHT * LARGEST_COUNT)]
+
+    def faults(self) -> Iterator[Fault]:
+        if self.metric.name not in self.algorithm.metrics:
+            yield Fault("metric", f"{self.algorithm.name} cannot use {self.metric.name}")
+        if self.algorithm.takes_k and not self.k:
+            yield Fault("state.centers", f"{self.algorithm.name} needs at least one")
+        if self.metric.spherical and np.abs(self.centers).max(initial=0) > ABOUT_ONE:
+            yield Fault("state.centers", f"under {self.metric.name} they must be unit vectors")
 
     @property
     def centers(self) -> Floats:

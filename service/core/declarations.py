@@ -18,7 +18,9 @@ from service.core.types import LARGEST_VALUE
 
 # Room for sums of the largest values and for columns' weights. A weighted square is still finite.
 LARGEST_REAL = 1e10 * LARGEST_VALUE
+LARGEST_INERTIA = 1e300
 LARGEST_COUNT = 2**53
+ABOUT_ONE = 1.001  # what rounding may make of 1
 LEAST_POSITIVE = math.ulp(0)
 
 
@@ -50,6 +52,10 @@ def reals(
 ) -> Numbers:
     dtypes = ("float64", "float32") if or_single else ("float64",)
     return Numbers(shape=shape, dtypes=dtypes, least=least, most=most, allows_nan=or_nan)
+
+
+def shares(shape: str = "") -> Numbers:
+    return reals(shape, 0, ABOUT_ONE)
 
 
 def integers(shape: str = "", least: int = 0, most: int = LARGEST_COUNT) -> Numbers:

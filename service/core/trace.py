@@ -1,7 +1,9 @@
 """A fit's iterations, recorded one by one."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
+from service.core.declarations import places, reals
 from service.core.placing import Placed
 from service.core.run import Run
 from service.core.states import State
@@ -14,9 +16,9 @@ MOST_DISTANCES = 5_000_000  # over all iterations; past this, a trace holds only
 class Step:
     """One iteration: distances and labels against the centres before it, and the centres after."""
 
-    distances: Floats | None  # (n, k)
-    labels: Ints | None  # (n,)
-    centers: Floats  # (k, d)
+    distances: Annotated[Floats, reals("traced k", least=0, or_nan=True)] | None
+    labels: Annotated[Ints, places("traced", among="k", or_none=True)] | None
+    centers: Annotated[Floats, reals("k d")]
 
     @property
     def size(self) -> int:

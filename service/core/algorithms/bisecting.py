@@ -1,6 +1,7 @@
 """Bisecting k-means (Steinbach, Karypis and Kumar 2000), splitting where inertia falls most."""
 
 import heapq
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, ClassVar, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from service.core.algorithms.contract import Algorithm, Details, Fit, distance_work
 from service.core.algorithms.kmeans import centers_memory
 from service.core.algorithms.params import TolParams
+from service.core.declarations import LARGEST_INERTIA, OnePer, integers, places, reals
 from service.core.lloyd import Ending, Lloyd
 from service.core.momentum import BISECTING_MOMENTUM
 from service.core.partition import Partition
@@ -16,6 +18,7 @@ from service.core.rows import Nearest, Points, count_distinct
 from service.core.seeding import SEEDINGS
 from service.core.states import State
 from service.core.types import Cost, Floats, Ints, about
+from service.errors import Fault
 
 TRIAL_ROWS = 1024  # a larger cluster's best split is looked for on a sample
 TRIAL_STARTS = {"fast": 1, "balanced": 3, "thorough": 10}
@@ -24,6 +27,10 @@ TRIAL_ITERATIONS = 30  # from that one
 UNSPLITTABLE = -1.0  # as a gain
 PASSES_A_LEVEL = 30  # over the rows, for each level of the tree
 ROW_BYTES = 96  # a row's number and distance in a node and in its child, and its share of a split
+NOT_A_TREE = (
+    "the nodes must form one tree from node 0, in which each has two later nodes as its children, "
+    "or else a cluster of its own"
+)
 
 
 @dataclass(frozen=True)
@@ -31,14 +38,20 @@ class TreeNode:
     """A cluster of `bisecting` or `ward`, or a union of them. The first node is the root."""
 
     children: Annotated[list[int] | None, about("Places in the list of nodes.")]
-    label: int | None
-    size: int
-    inertia: float
+    label: Annotated[int, places(among="k")] | None
+    size: Annotated[int, integers()]
+    inertia: Annotated[float, reals(least=0, most=LARGEST_INERTIA)]
 
 
 @dataclass(frozen=True)
 class ClusterTree(Details):
-    tree: list[TreeNode]
+    tree: Annotated[list[TreeNode], OnePer("2k-1")]
+
+    def faults(self) -> Iterator[Fault]:
+        children = [node.children or [] for node in self.tree]
+        labels = [node.label for node in self.tree]
+        if not _is_tree_of_clusters(children, [-1 if each is None else each for each in labels]):
+            yield Fault("tree", NOT_A_TREE)
 
     def with_labels(self, labels: Ints) -> Self:
         tree = [
@@ -52,11 +65,17 @@ class ClusterTree(Details):
 class SplitTree(State):
     """A row descends from node 0, to the nearer child at each split."""
 
-    node_centers: Floats  # (nodes, d)
-    first_children: Ints  # (nodes,) the second child follows the first; 0 for a leaf
-    clusters: Ints  # (nodes,) -1 for a node that was split
+    node_centers: Annotated[Floats, reals("2k-1 d")]
+    # The second child follows the first. 0 for a leaf.
+    first_children: Annotated[Ints, places("2k-1", among="2k-1")]
+    clusters: Annotated[Ints, places("2k-1", among="k", or_none=True)]  # -1 if it was split
 
     is_quick: ClassVar[bool] = False
+
+    def faults(self) -> Iterator[Fault]:
+        children = [[first, first + 1] if first else [] for first in self.first_children.tolist()]
+        if not _is_tree_of_clusters(children, self.clusters.tolist()):
+            yield Fault("first_children", NOT_A_TREE)
 
     def assign(self, points: Points) -> Nearest:
         labels = np.empty(points.n, np.int32)
@@ -70,6 +89,16 @@ class SplitTree(State):
                 sides = points.take(rows).nearest(self.node_centers[first : first + 2]).labels
                 waiting += [(first, rows[sides == 0]), (first + 1, rows[sides == 1])]
         return Nearest(labels, points.raw_to_own(labels, self.centers))
+
+
+def _is_tree_of_clusters(children: list[list[int]], clusters: list[int]) -> bool:
+    """Both go by node. Children come after their parent, so there can be no cycle."""
+    for node, (own, cluster) in enumerate(zip(children, clusters, strict=True)):
+        if len(own) != (2 if cluster < 0 else 0) or any(child <= node for child in own):
+            return False
+    every_child = sorted(child for own in children for child in own)
+    leaves = [cluster for cluster in clusters if cluster >= 0]
+    return every_child == list(range(1, len(children))) and len(set(leaves)) == len(leaves) > 0
 
 
 @dataclass

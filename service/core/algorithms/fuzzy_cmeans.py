@@ -1,15 +1,17 @@
 """Fuzzy c-means (Bezdek 1981), started from k-means so that its centres do not collapse."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from service.core.algorithms import kmeans
 from service.core.algorithms.contract import Algorithm, Details, Fit, distance_work
 from service.core.algorithms.params import LloydParams, option
+from service.core.declarations import reals
 from service.core.kernels.tiles import SQUARED, tiled
 from service.core.lloyd import Ending
 from service.core.matching import spacing
@@ -31,18 +33,19 @@ LEAST_CHUNK_ROWS = 256
 TINY = 1e-300  # keeps a divisor from being 0
 USUAL_ITERATIONS = 50  # clear clusters take fewer, and overlapping ones several times more
 ROW_COPIES = 2  # as tiles, and weighted with the weight beside them
+MOST_FUZZINESS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
 class FuzzyParams(LloydParams):
     fuzziness: float | None = option(
-        None, "For `fuzzy_cmeans`. Default: 2, lower if centres merge.", gt=1, le=100
+        None, "For `fuzzy_cmeans`. Default: 2, lower if centres merge.", gt=1, le=MOST_FUZZINESS
     )
 
 
 @dataclass(frozen=True)
 class FuzzyCenters(Soft):
-    fuzziness: float
+    fuzziness: Annotated[float, reals(least=math.nextafter(1, 2), most=MOST_FUZZINESS)]
 
     def memberships(self, points: Points) -> Floats:
         return _memberships(points.raw_distances(self.centers), self.fuzziness)

@@ -1,13 +1,14 @@
 """k-medoids by FasterPAM (Schubert and Rousseeuw 2021), with no distance matrix."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
 from service.core.algorithms import kmeans
 from service.core.algorithms.contract import Algorithm, Details, Fit, distance_work
 from service.core.algorithms.params import LloydParams, Restartable
+from service.core.declarations import OnePer
 from service.core.kernels.pairs import swap_costs
 from service.core.kernels.tiles import tiled
 from service.core.lloyd import Ending
@@ -33,7 +34,7 @@ CELLS_AT_ONCE = 2**20  # of a table of distances
 
 @dataclass(frozen=True)
 class Medoids(Details):
-    medoid_rows: list[int]
+    medoid_rows: Annotated[list[int], OnePer("k")]
 
     def of_rows(self, numbers: Ints | range) -> Self:
         return replace(self, medoid_rows=[int(numbers[row]) for row in self.medoid_rows])

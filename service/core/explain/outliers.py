@@ -5,15 +5,19 @@ has no reach, and its rows are measured against the nearest cluster that has one
 2003). The distance is Mahalanobis': a step counts for more where ordinary rows vary little.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
+from service.core.declarations import reals
 from service.core.fitting import Labelling
 from service.core.kernels.digest import ClusterTotals
 from service.core.placing import Assignment, Placed
 from service.core.rows import Block, Points
 from service.core.types import FLOAT_BYTES, Floats, Ints, Mask
+from service.errors import Fault
 
 SAMPLE_ROWS = 2048  # that the norm is learnt from
 LEAST_ORDINARY_SHARE = 0.5  # of that sample. With fewer, every row is searched for ordinary ones
@@ -38,8 +42,14 @@ ROW_BYTES = 56  # a row's cluster, distance, reach, score and flag, with their c
 class Norm:
     """Where ordinary rows lie."""
 
-    reaches: Floats  # (k,) a row farther from its centre is an outlier. NaN for a tiny cluster
-    whitening: Floats | None  # (d, d) for offsets from centres. None: the metric's own distance
+    # A row farther from its centre is an outlier. NaN for a tiny cluster.
+    reaches: Annotated[Floats, reals("k", least=0, or_nan=True)]
+    # For offsets from centres. None: the metric's own distance.
+    whitening: Annotated[Floats, reals("d d", -1 / RIDGE, 1 / RIDGE)] | None
+
+    def faults(self) -> Iterator[Fault]:
+        if len(self.reaches) and np.isnan(self.reaches).all():
+            yield Fault("reaches", "at least one cluster needs a reach")
 
 
 def learn_norm(points: Points, centers: Floats, labelling: Labelling) -> Norm:
@@ -96,7 +106,7 @@ def _whitening(offsets: Floats) -> Floats:
     offsets = offsets / (np.abs(offsets).max() or 1)
     variances, axes = np.linalg.eigh(offsets.T @ offsets)
     ridge = RIDGE + RIDGE_OF_FEW_ROWS * d / n
-    return np.asarray(axes / np.sqrt(variances / (variances.mean() or 1) + ridge))
+    return np.ascontiguousarray(axes / np.sqrt(variances / (variances.mean() or 1) + ridge))
 
 
 def _lengths(vectors: Floats) -> Floats:

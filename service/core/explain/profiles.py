@@ -6,6 +6,7 @@ from typing import Annotated
 
 import numpy as np
 
+from service.core.declarations import integers, places, reals, shares
 from service.core.explain.scores import Clusters
 from service.core.fitting import Labelling, Rows
 from service.core.kernels.digest import ClusterTotals
@@ -35,19 +36,21 @@ def in_words(contrasts: list[Contrast]) -> str:
 
 @dataclass(frozen=True)
 class Profiles:
-    """By position. With many clusters and features, each keeps the m that set it apart most."""
+    """By position. With many clusters and features, each keeps those that set it apart most."""
 
-    sizes: Ints  # (k,) rows
-    spreads: Floats  # (k,) root mean square distance to the centre
-    typical_rows: Ints  # (k, 3) nearest to the centre first, padded with -1
-    features: Ints  # (k, m) those that the next three describe
-    means: Floats  # (k, m) in input units
-    deviations: Floats  # (k, m) in input units
-    contrasts: Floats  # (k, m) the mean's lead over all rows' mean, in all rows' deviations
-    # (k, m) of the weight, in the cells that `means` are over. None where those count fills too.
-    filled_shares: Floats | None
-    charted: Ints  # (c,) the features that set the clusters apart most
-    charted_contrasts: Floats  # (k, c)
+    sizes: Annotated[Ints, integers("k")]  # rows
+    spreads: Annotated[Floats, reals("k", least=0)]  # root mean square distance to the centre
+    # Nearest to the centre first, padded with -1.
+    typical_rows: Annotated[Ints, integers("k 3", least=-1)]
+    features: Annotated[Ints, places("k described", among="features")]  # of the next four
+    means: Annotated[Floats, reals("k described")]  # in input units
+    deviations: Annotated[Floats, reals("k described", least=0)]  # in input units
+    # The mean's lead over all rows' mean, in all rows' deviations.
+    contrasts: Annotated[Floats, reals("k described")]
+    # Of the weight, in the cells that `means` are over. None where those count fills too.
+    filled_shares: Annotated[Floats, shares("k described")] | None
+    charted: Annotated[Ints, places("charted", among="features")]  # they set clusters apart most
+    charted_contrasts: Annotated[Floats, reals("k charted")]
 
     def distinctive(self, position: int, names: list[str]) -> list[Contrast]:
         """What sets a cluster apart, strongest first. `names` are those of all features."""

@@ -6,9 +6,11 @@ A refit goes further, and tells by what factor a unit has changed.
 """
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
+from service.core.declarations import reals
 from service.core.kernels.features import small_share
 from service.core.placing import Placed
 from service.core.rows import Block, Points
@@ -30,17 +32,20 @@ LEAST_SAMPLE_ROWS = 128
 FOLDED_ROWS = 64  # NumPy reduces long rows far faster than short ones
 UNBOUNDED = np.array([[-np.inf], [np.inf]])
 
+Interval = Annotated[Floats, reals("2 features", -np.inf, np.inf)]
+
 
 @dataclass(frozen=True)
 class Ranges:
-    """In the scaled space. Each interval is (2, features): its lower and its upper ends."""
+    """In the scaled space. Each interval has its lower ends, and then its upper ends."""
 
-    fitted: Floats  # the least and the greatest values
-    plausible: Floats
-    too_small: Floats  # around 0, and any sign that no row had: where most of many should not lie
-    far_too_small: Floats  # narrower: where even one row should not
-    zeros: Floats  # (features,) what 0 is scaled to
-    sizes: Floats  # (3, features) in input units: the `SIZE_SHARES` quantiles of absolute values
+    fitted: Annotated[Floats, reals("2 features")]  # the least and the greatest values
+    plausible: Interval
+    too_small: Interval  # around 0, and any sign that no row had: where most of many should not lie
+    far_too_small: Interval  # narrower: where even one row should not
+    zeros: Annotated[Floats, reals("features")]  # what 0 is scaled to
+    # In input units: the `SIZE_SHARES` quantiles of absolute values.
+    sizes: Annotated[Floats, reals("3 features", least=0)]
 
     def strays(self, dataset: Dataset) -> Floats | None:
         """(features,) a value that shows each feature to be off, or NaN. None if none is off."""

@@ -1,16 +1,18 @@
 """The one path from a table to the matrix. A model stores its recipe, and predict repeats it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
+from service.core.declarations import LEAST_POSITIVE, OnePer, integers, reals
 from service.core.kernels.features import rescale
 from service.core.rows import spans
 from service.core.types import FLOAT_BYTES, LARGEST_VALUE, Dataset, Floats, Ints, Mask
-from service.errors import Invalid, Notice
+from service.errors import Fault, Invalid, Notice
 from service.phrases import fold, listed, quoted
 from service.schemas.options import SelectOptions
 from service.tables.allowance import UNMETERED, Allowance
@@ -36,18 +38,31 @@ class Prepared(NamedTuple):
 
 @dataclass(frozen=True)
 class Recipe:
-    columns: list[str]
-    kinds: list[Kind]  # of each column
-    unnamed_width: int | None  # of the table that it was learnt from, if that had no header
+    columns: Annotated[list[str], OnePer("columns")]
+    kinds: Annotated[list[Kind], OnePer("columns")]
+    # Of the table that it was learnt from, if that had no header.
+    unnamed_width: Annotated[int, integers(least=1)] | None
     na_values: list[str]
-    missing: str  # the option: "mean" or "error"
-    fills: Floats  # (features,) what a missing cell gets
-    # (features,) each, or all None if the features stay as they are. They apply in this order.
-    log_shifts: Floats | None = None  # s in log(1 + |x| / s), with the sign of x; 0 for no log
-    offsets: Floats | None = None
-    divisors: Floats | None = None  # which hold the columns' weights too
-    decimal: str | None = None  # settles what a later sheet leaves in doubt
+    missing: Literal["mean", "error"]
+    fills: Annotated[Floats, reals("features")]  # what a missing cell gets
+    # These apply in order, or are all None if the features stay as they are. A shift is the s in
+    # log(1 + |x| / s), with the sign of x, and 0 for no log. Divisors hold columns' weights too.
+    log_shifts: Annotated[Floats, reals("features", least=0)] | None = None
+    offsets: Annotated[Floats, reals("features")] | None = None
+    divisors: Annotated[Floats, reals("features", least=LEAST_POSITIVE)] | None = None
+    decimal: Annotated[str, Field(pattern="^[.,]$")] | None = (
+        None  # settles what a later sheet leaves in doubt
+    )
     is_place: bool = False  # its features are latitude and longitude
+
+    def faults(self) -> Iterator[Fault]:
+        width = sum(kind.width for kind in self.kinds)
+        if not self.columns:
+            yield Fault("columns", "there must be at least one")
+        if width != len(self.fills):
+            yield Fault("kinds", f"they make {width:,} features, not {len(self.fills):,}")
+        if len({step is None for step in (self.log_shifts, self.offsets, self.divisors)}) > 1:
+            yield Fault("offsets", "it comes with `log_shifts` and `divisors`, or all are null")
 
     def to_plain(self) -> dict[str, Any]:
         """As dicts, lists and arrays. Equal kinds share one dict, which is then stored once."""

@@ -6,6 +6,7 @@ that is spelt as no level is matches the level of its value: 0.50 in a CSV file 
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -14,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from service.core.types import Floats, Ints
-from service.errors import Invalid, Notice
+from service.errors import Fault, Invalid, Notice
 from service.phrases import counted, listed, quoted
 from service.tables.allowance import TEXT_CELL_BYTES, Allowance
 from service.tables.recipe.kinds.kind import Column, Kind
@@ -39,6 +40,10 @@ class Category(Kind):
     name = "category"
     is_one_hot = True
     takes_any_word = True
+
+    def faults(self) -> Iterator[Fault]:
+        if not 0 < len(self.levels) == len(set(self.levels)):
+            yield Fault("levels", "there must be at least one, and each only once")
 
     @classmethod
     def learn(cls, column: Column, is_categorical: bool) -> Self | None:

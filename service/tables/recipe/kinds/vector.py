@@ -1,11 +1,12 @@
 """A column of lists of numbers, such as embeddings: one feature for each place in the list."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import polars as pl
 
+from service.core.declarations import integers
 from service.core.types import FLOAT_BYTES, Floats
 from service.errors import Invalid, Notice
 from service.tables.allowance import SLICE_BYTES
@@ -15,7 +16,7 @@ from service.tables.recipe.kinds.number import without_codes
 
 @dataclass(frozen=True)
 class Vector(Kind):
-    length: int
+    length: Annotated[int, integers(least=1)]
 
     name = "vector"
     is_measured = True
