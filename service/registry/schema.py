@@ -10,6 +10,7 @@ models = Table(
     metadata,
     Column("number", Integer, primary_key=True),
     Column("id", String, nullable=False, unique=True),
+    Column("former_id", String, index=True),  # of an imported model, where it came from
     Column("name", String),
     Column("version", Integer),
     Column("tags", sql.JSON, nullable=False),

@@ -46,6 +46,13 @@ class Lineage(NamedTuple):
     next_label: int = 0
 
 
+class Arrival(NamedTuple):
+    """How an imported model joins the catalog."""
+
+    former_id: str | None  # on the server that exported it. It stays a ref
+    follows: int  # the name's last version, which its own may be more than 1 above
+
+
 class Overtaken(Exception):
     """Another version of the name was stored first."""
 
@@ -150,22 +157,28 @@ class Registry:
                     receipt.redeem(connection)
                 yield connection
 
-    def add(self, model: Model, receipt: Receipt | None = None) -> None:
+    def add(
+        self, model: Model, receipt: Receipt | None = None, arrival: Arrival | None = None
+    ) -> None:
         """The receipt, if any, commits with the model or not at all."""
         assert model.id
         artifact = to_artifact(model)
-        row = _catalog_row(model, artifact)
+        former_id, follows = arrival or Arrival(None, follows=(model.version or 0) - 1)
+        row = _catalog_row(model, artifact) | {"former_id": former_id}
         with self.storing({artifact_name(model.id): artifact}, receipt) as connection:
-            if model.version and not connection.execute(self._claim_version(model)).first():
+            if (
+                model.version
+                and not connection.execute(self._claim_version(model, follows)).first()
+            ):
                 raise Overtaken
             connection.execute(models.insert(), row)
         self._cache.announce_change()
 
-    def _claim_version(self, model: Model) -> Any:
-        """A statement that returns a row only if the model's version is its name's next."""
+    def _claim_version(self, model: Model, last_version: int) -> Any:
+        """A statement that returns a row only if the name is new, or still at that version."""
         counters = {"last_version": model.version, "next_label": model.next_label}
         claim = self.catalog.upsert(names).values(name=model.name, **counters)
-        follows = names.c.last_version + 1 == model.version
+        follows = names.c.last_version == last_version
         claim = claim.on_conflict_do_update(index_elements=["name"], set_=counters, where=follows)
         return claim.returning(names.c.name)
 
@@ -249,7 +262,8 @@ def _lookup(name: str, version: str | None, alias: str | None) -> sql.Select[Any
     if version:
         return query.where(models.c.name == name, models.c.version == int(version))
     if name.startswith("m_"):
-        return query.where(models.c.id == name)
+        has_id = (models.c.id == name) | (models.c.former_id == name)
+        return query.where(has_id).order_by(models.c.number)
     return query.where(models.c.name == name).order_by(models.c.version.desc())
 
 

@@ -64,7 +64,7 @@ def check_length(length: int, format: FormatName | None, limits: Limits) -> None
     if format == "json" and length > limits.max_json_bytes:
         raise TooLarge(
             f"The JSON body is past the limit of {limits.max_json_bytes:,} bytes "
-            "(PARTITA_MAX_JSON_BYTES). Send the rows as npy or Parquet."
+            "(PARTITA_MAX_JSON_BYTES). Send rows as npy or Parquet, or raise the limit."
         )
     if length > limits.max_body_bytes:
         raise TooLarge(
@@ -73,7 +73,7 @@ def check_length(length: int, format: FormatName | None, limits: Limits) -> None
         )
 
 
-def _unpacked(body: Body, format: FormatName, allowance: Allowance) -> Body:
+def unpacked(body: Body, format: FormatName, allowance: Allowance) -> Body:
     plain = inflated(body, lambda length: check_length(length, format, allowance.limits), allowance)
     refuse_foreign(plain)
     return plain
@@ -81,13 +81,13 @@ def _unpacked(body: Body, format: FormatName, allowance: Allowance) -> Body:
 
 def read_document(body: Body, allowance: Allowance) -> Document:
     """A JSON body carries options beside its rows, so it is read before they are known."""
-    return read_json(bytes(_unpacked(body, "json", allowance)), allowance)
+    return read_json(bytes(unpacked(body, "json", allowance)), allowance)
 
 
 def read_table(body: Body, format: FormatName, reading: Reading) -> Table:
     read = FORMATS[format].read
     assert read, "JSON goes through `read_document`"
-    return settled(read(_unpacked(body, format, reading.allowance), reading), reading)
+    return settled(read(unpacked(body, format, reading.allowance), reading), reading)
 
 
 def settled(table: Table, reading: Reading) -> Table:
