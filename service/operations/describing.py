@@ -11,6 +11,7 @@ from service.core.density import wide
 from service.core.explain.describe import describe
 from service.core.explain.outliers import learn_norm
 from service.core.explain.ranges import learn_ranges
+from service.core.explain.sketch import with_steps
 from service.core.fitting import Labelling, Rows, Training
 from service.errors import Notice
 from service.operations import planning
@@ -19,7 +20,7 @@ from service.operations.context import Context
 from service.operations.inheritance import is_auto_scaled
 from service.operations.numbering import first_labels
 from service.operations.upload import Request, allowance_of
-from service.registry.model import Model
+from service.registry.model import Model, Overall
 from service.schemas.options import FitOptions
 from service.tables.recipe import Learnt, Others, find_topics, profile_others
 from service.tables.recipe.kinds import Column
@@ -47,6 +48,8 @@ def model_of(solved: Solved, request: Request[FitOptions], context: Context) -> 
     totals = labelling.totals
     description = describe(rows, centers, labelling, learnt.recipe)
     labels = first_labels(totals.sizes, keep_order=plan.params.sets_order)
+    others = _others(solved, request, context)
+    trace = fitting.trace(fitted, rows, context.settings.max_trace_rows)
     return Model(
         name=options.name,
         created_at=time.time(),
@@ -66,12 +69,13 @@ def model_of(solved: Solved, request: Request[FitOptions], context: Context) -> 
         details=fitted.details.of_rows(training.row_numbers),
         scores=description.scores,
         profiles=description.profiles,
-        others=_others(solved, request, context),
+        others=others and others[:-1],
+        overall=Overall(learnt.means, others[-1] if others else {}),
         topics=find_topics(text, labelling, rows.sample.points.weights) if text else None,
-        sketch=description.sketch,
+        sketch=with_steps(description.sketch, rows, trace),
         norm=learn_norm(rows.sample.points, centers, labelling),
         ranges=learn_ranges(rows.sample, learnt.recipe),
-        trace=fitting.trace(fitted, rows, context.settings.max_trace_rows),
+        trace=trace,
         selection=plan.selection,
         stability=stability_of(rows, labelling.assignment.labels, plan, context),
         warnings=wide.with_advice(notices + fitted.notices, training.points) + description.notices,

@@ -32,6 +32,14 @@ def timestamp(seconds: float) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
+@dataclass(frozen=True)
+class Overall:
+    """All the rows of a fit together, which a cluster's figures are shown beside."""
+
+    means: Floats  # (features,) in input units
+    others: Others
+
+
 @dataclass(frozen=True, kw_only=True)
 class Model:
     id: str | None = None  # until it is stored
@@ -68,6 +76,7 @@ class Model:
     scores: Scores
     profiles: Profiles
     others: list[Others] | None  # by position
+    overall: Overall
     topics: list[Topic] | None  # by position, where text came with the rows
     sketch: Sketch
     stability: Floats | None  # (k,), where k was chosen

@@ -42,6 +42,7 @@ def _from_format_1(old: Plain) -> Plain:
         "details": _details(facts, old["labels"].tolist()),
         "stability": None,
         "others": None,
+        "overall": {"means": old["recipe"]["fills"], "others": {}},
         "topics": None,
         "profiles": old["portraits"] | {"filled_shares": None},
     }

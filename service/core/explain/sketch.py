@@ -1,15 +1,18 @@
 """A small sample of the rows, in two dimensions, for the plots."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from service.core.explain.scores import Scored
 from service.core.fitting import Rows
+from service.core.trace import Step
 from service.core.types import Floats, Ints
 
 MOST_PLOTTED_ROWS = 2_000
 LEAST_ROWS = 1_000  # the size of sample that rows in no cluster are thinned for, at least
+MOST_STEPS = 30  # of a traced fit, whose labels are kept for the plotted rows
 SUBSPACE = 8  # dimensions, of which the plot takes the best two
 SUBSPACE_STEPS = 4
 
@@ -25,6 +28,7 @@ class Sketch:
     origin: Floats  # (d,) zeros up to two features
     axes: Floats  # (2, d) the features themselves up to two, else principal components
     explained: Floats  # (2,) the share of the variance along each axis
+    steps: Ints | None = None  # (iterations, m) the labels in a traced fit's first iterations
 
 
 def sketch(rows: Rows, labels: Ints, scored: Scored) -> Sketch:
@@ -49,6 +53,21 @@ def sketch(rows: Rows, labels: Ints, scored: Scored) -> Sketch:
     explained = projected.var(axis=0) / (variance or 1)
     numbers = rows.numbered(plotted)
     return Sketch(numbers, projected, labels[plotted], silhouettes, origin, axes, explained)
+
+
+def with_steps(plot: Sketch, rows: Rows, trace: list[Step] | None) -> Sketch:
+    """With the labels that each iteration gave. The plot's two dimensions cannot tell them."""
+    if not trace:
+        return plot
+    numbers = rows.sample_numbers
+    plotted = plot.rows if numbers is None else numbers.searchsorted(plot.rows)
+    points = rows.sample.points.take(plotted)
+    steps = [
+        points.nearest(before.centers).labels if step.labels is None else step.labels[plotted]
+        for before, step in pairwise(trace[: MOST_STEPS + 1])
+    ]
+    labels = np.array(steps, np.int32).reshape(-1, len(plotted))
+    return replace(plot, steps=np.where(plot.labels < 0, -1, labels))
 
 
 def _plotted_rows(labels: Ints, scored: Ints, rng: np.random.Generator) -> Ints:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from service.core.types import Dataset
+from service.core.types import Dataset, Floats
 from service.errors import Invalid, Notice
 from service.phrases import listed
 from service.schemas.answers import Reason
@@ -38,6 +38,7 @@ class Learnt(NamedTuple):
     scale: ScaleName  # never auto
     ignored: dict[str, Reason]
     notices: list[Notice]
+    means: Floats  # (features,) of all rows, in input units
 
     def as_options(self) -> dict[str, Any]:
         """The choices that were made, as the options that would make them again."""
@@ -120,7 +121,8 @@ def conclude(
 
     evidence = Evidence(whole, moments, rows_that_count(gaps, whole.sample_weights))
     weighed = weigh(plain, evidence, options, allowance)
-    learnt = Learnt(weighed.recipe, weighed.scale, drafted.ignored, notices + weighed.notices)
+    notices += weighed.notices
+    learnt = Learnt(weighed.recipe, weighed.scale, drafted.ignored, notices, moments.means)
     dataset = weighed.recipe.finish(whole.sample, gaps, allowance)
     columns = tuple(plain.columns[place] for place in plain.owners)
     dataset = dataset._replace(weights=whole.sample_weights, moments=weighed.moments)

@@ -34,8 +34,11 @@ Others = dict[str, Figure]  # by column
 def profile_others(
     table: Table, learnt: Learnt, labels: Ints, weights: Floats, k: int, allowance: Allowance
 ) -> list[Others]:
-    """By position. A column that names rows, such as an id or free text, is passed over."""
-    profiled: list[Others] = [{} for _ in range(k)]
+    """By position, and last of all rows together.
+
+    A column that names rows, such as an id or free text, is passed over.
+    """
+    profiled: list[Others] = [{} for _ in range(k + 1)]
     reasons = learnt.ignored
     names = [name for name in reasons if reasons[name] in ("text", "excluded", "label")]
     names = [name for name in names if reasons[name] != "label" or not _is_added(name)]
@@ -77,16 +80,23 @@ def _only(table: Table, names: list[str], rows: Ints) -> Table:
 def _figures(
     column: Column, reason: str, labels: Ints, weights: Floats, k: int
 ) -> Iterator[tuple[int, Figure]]:
-    """For the clusters that have a value in this column."""
+    """For the clusters that have a value in this column, and at position k for all rows."""
     if reason == "excluded":
         reason = judge(column).reason or "number"
     if reason in ("text", "label") and (levels := few_words(column, MOST_AUTO_LEVELS)):
         yield from _shares(Category.of(levels), column, labels, weights, k)
     elif reason in ("number", "label") and (kind := learn_kind(column, False)).width == 1:
         values = np.ascontiguousarray(kind.encode(column, []), np.float64)
-        observed = observe_clusters(Points(values, weights), labels, np.zeros((k, 1)))
-        has_mean = (observed.masses > 0) & np.isfinite(observed.means)
-        yield from ((int(c), float(observed.means[c, 0])) for c in np.flatnonzero(has_mean))
+        yield from _means(Points(values, weights), labels, k)
+
+
+def _means(values: Points, labels: Ints, k: int) -> Iterator[tuple[int, Figure]]:
+    noise_last = np.where(labels < 0, k, labels)
+    masses, means, _ = observe_clusters(values, noise_last, np.zeros((k + 1, 1)))
+    means[k] = np.vdot(masses, means) / masses.sum()
+    masses[k] = masses.sum()
+    for position in np.flatnonzero((masses > 0) & np.isfinite(means)).tolist():
+        yield position, float(means[position, 0])
 
 
 def _shares(
@@ -96,7 +106,15 @@ def _shares(
     counts = (labels >= 0) & (codes >= 0)
     cells = labels[counts] * kind.width + codes[counts]
     masses = np.bincount(cells, weights[counts], k * kind.width).reshape(k, kind.width)
+    overall = np.bincount(codes[codes >= 0], weights[codes >= 0], kind.width)
+    listed: set[int] = set()
     for position in np.flatnonzero(masses.any(axis=1)).tolist():
         shares = masses[position] / masses[position].sum()
         top = np.argsort(-shares, kind="stable")[: min(TOP_LEVELS, np.count_nonzero(shares))]
-        yield position, {shortened(kind.levels[level]): float(shares[level]) for level in top}
+        listed.update(top.tolist())
+        yield position, _by_level(kind, shares, top.tolist())
+    yield k, _by_level(kind, overall / overall.sum(), sorted(listed))
+
+
+def _by_level(kind: Category, shares: Floats, levels: list[int]) -> dict[str, float]:
+    return {shortened(kind.levels[level]): float(shares[level]) for level in levels}
