@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 
+from service.core.declarations import places, reals
 from service.core.kernels.lanes import SINGLES
 from service.core.matching import Matching
 from service.core.metrics import Metric
@@ -20,9 +21,9 @@ from service.core.types import Floats, Ints
 class Exemplars(State):
     """A row gets the label of the nearest exemplar, or -1 if none is within the radius."""
 
-    rows: Floats  # (m, d)
-    labels: Ints  # (m,) -1 for an exemplar of noise
-    radius: float  # a raw distance
+    rows: Annotated[Floats, reals("exemplars d", or_single=True)]
+    labels: Annotated[Ints, places("exemplars", among="k", or_none=True)]  # -1 for noise
+    radius: Annotated[float, reals(least=0, most=np.inf)]  # a raw distance
     is_scanned: bool = False  # each is measured, since among wide rows a k-d tree would skip none
 
     is_quick: ClassVar[bool] = False

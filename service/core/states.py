@@ -3,10 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
+from service.core.declarations import reals
 from service.core.matching import Matching, match_centers
 from service.core.metrics import Metric
 from service.core.rows import Nearest, Points
@@ -20,10 +21,10 @@ Move = Callable[[Floats], Floats]  # takes rows from one model's space to anothe
 class State:
     """Centres, of which a row belongs to the nearest. Other states add fields and label otherwise.
 
-    A state is stored field by field, so each must be an array or a plain value.
+    A state is stored field by field, so each must be a declared array or a plain value.
     """
 
-    centers: Floats  # (k, d)
+    centers: Annotated[Floats, reals("k d")]
 
     # Whether assigning a row costs no more than measuring it against every centre.
     is_quick: ClassVar[bool] = True

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Annotated
 
 import numpy as np
 
+from service.core.declarations import ABOUT_ONE, integers, places, reals, shares
 from service.core.explain.scores import Scored
 from service.core.fitting import Rows
 from service.core.trace import Step
@@ -21,14 +23,16 @@ SUBSPACE_STEPS = 4
 class Sketch:
     """`(x - origin) @ axes.T` projects a scaled row, or a centre that the metric has restored."""
 
-    rows: Ints  # (m,) rising row numbers
-    points: Floats  # (m, 2)
-    labels: Ints  # (m,)
-    silhouettes: Floats  # (m,) NaN where undefined
-    origin: Floats  # (d,) zeros up to two features
-    axes: Floats  # (2, d) the features themselves up to two, else principal components
-    explained: Floats  # (2,) the share of the variance along each axis
-    steps: Ints | None = None  # (iterations, m) the labels in a traced fit's first iterations
+    rows: Annotated[Ints, integers("plotted")]  # rising row numbers
+    points: Annotated[Floats, reals("plotted 2")]
+    labels: Annotated[Ints, places("plotted", among="k", or_none=True)]
+    silhouettes: Annotated[Floats, reals("plotted", -ABOUT_ONE, ABOUT_ONE, or_nan=True)]
+    origin: Annotated[Floats, reals("features")]  # zeros up to two features
+    # The features themselves up to two, else principal components.
+    axes: Annotated[Floats, reals("2 features", -ABOUT_ONE, ABOUT_ONE)]
+    explained: Annotated[Floats, shares("2")]  # of the variance along each axis
+    # The labels in a traced fit's first iterations.
+    steps: Annotated[Ints, places("iterations plotted", among="k", or_none=True)] | None = None
 
 
 def sketch(rows: Rows, labels: Ints, scored: Scored) -> Sketch:
@@ -91,4 +95,4 @@ def _principal_axes(centered: Floats, rng: np.random.Generator) -> Floats:
     rising = np.linalg.eigh(within.T @ within).eigenvectors
     axes = (basis @ rising[:, [-1, -2]]).T
     signs = np.sign(axes[[0, 1], np.abs(axes).argmax(axis=1)])  # so that the plot never flips
-    return np.asarray(axes * signs[:, None])
+    return np.ascontiguousarray(axes * signs[:, None])

@@ -1,21 +1,27 @@
 """A mixture of Gaussians, and how it labels rows."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import numpy as np
 
+from service.core.declarations import reals
 from service.core.kernels.gaussians import mahalanobis, to_odds
 from service.core.kernels.lanes import DOUBLES
 from service.core.kernels.tiles import SQUARED, aligned, pairwise, tiled
 from service.core.matching import Matching, match_centers
 from service.core.metrics import Metric
+from service.core.mixture.covariances import diagonals
 from service.core.rows import Nearest, Points
 from service.core.rows.blocks import BLOCK_CELLS, EXACT_WORK, ROW_WORK, even_spans
 from service.core.run import Run
 from service.core.states import Move, Soft, State
 from service.core.types import Floats, Ints
+from service.errors import Fault
+
+STEEPEST = 1e170  # a whitener is 1 over a deviation, whose square float64 must hold
 
 
 class Odds(NamedTuple):
@@ -31,10 +37,22 @@ class Odds(NamedTuple):
 class Gaussians(Soft):
     """A row belongs to the cluster that most probably made it."""
 
-    whiteners: Floats  # shaped as covariances are; 0 in the columns that were constant
-    log_peaks: Floats  # (k,) of each cluster's density at its centre, times its share
+    # Shaped as covariances are, with 0 in the columns that were constant.
+    whiteners: Annotated[Floats, reals("1|k 1|d d", -STEEPEST, STEEPEST)]
+    # Of each cluster's density at its centre, times its share.
+    log_peaks: Annotated[Floats, reals("k")]
 
     is_quick: ClassVar[bool] = False
+
+    def faults(self) -> Iterator[Fault]:
+        count, height, d = self.whiteners.shape
+        varies = self.whiteners.any(axis=(0, 1))
+        if count != len(self.centers) and height != d:
+            yield Fault("whiteners", "one that all clusters share must be a whole matrix")
+        if height > 1 and np.triu(self.whiteners, 1).any():
+            yield Fault("whiteners", "each must be a lower triangle")
+        if not diagonals(self.whiteners)[:, varies].all():
+            yield Fault("whiteners", "a 0 on a diagonal makes that covariance indefinite")
 
     @property
     def has_intervals(self) -> bool:
