@@ -1,14 +1,17 @@
 """A fitted model. Its arrays go by the core's positions, which `labels` makes public."""
 
 import secrets
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
 from service.core.algorithms.contract import Details
 from service.core.clustering import Clustering
+from service.core.declarations import LARGEST_INERTIA, OnePer, integers, reals, shares
 from service.core.explain.outliers import Norm
 from service.core.explain.profiles import Profiles, in_words
 from service.core.explain.ranges import Ranges
@@ -17,10 +20,14 @@ from service.core.explain.sketch import Sketch
 from service.core.selection import Selection
 from service.core.trace import Step
 from service.core.types import Floats, Ints
-from service.errors import Notice
+from service.errors import Fault, Notice
 from service.schemas.answers import Changes, Reason
-from service.schemas.options import FitOptions
+from service.schemas.edits import ClusterName
+from service.schemas.options import FitOptions, Name, Tags
 from service.tables.recipe import Others, Recipe, Topic
+
+LARGEST_NUMBER = 10**8  # of a version or a label, well within the catalog's 32 bits
+LATEST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
 def new_id(prefix: str) -> str:
@@ -36,35 +43,36 @@ def timestamp(seconds: float) -> str:
 class Overall:
     """All the rows of a fit together, which a cluster's figures are shown beside."""
 
-    means: Floats  # (features,) in input units
+    means: Annotated[Floats, reals("features")]  # in input units
     others: Others
 
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
     id: str | None = None  # until it is stored
-    name: str | None
-    version: int | None = None
-    created_at: float  # seconds since 1970
+    name: Name | None
+    version: Annotated[int, integers(least=1, most=LARGEST_NUMBER)] | None = None
+    created_at: Annotated[float, reals(least=0, most=LATEST_TIME)]  # seconds since 1970
 
     # What can be edited. The catalog has these as they are now, and the artifact as they began.
-    tags: dict[str, str]
-    cluster_names: dict[int, str] = field(default_factory=dict)  # by label
+    tags: Tags
+    cluster_names: dict[int, ClusterName] = field(default_factory=dict)  # by label
 
     # How it labels rows.
     options: FitOptions  # as resolved
     recipe: Recipe
     is_auto_scaled: bool  # whether its scaling and logs were chosen for it
     clustering: Clustering
-    labels: Ints  # (k,) the public label of each position
-    next_label: int  # above every label that this model or its forebears used
+    labels: Annotated[Ints, integers("k", most=LARGEST_NUMBER)]  # the public one of each position
+    # Above every label that this model or its forebears used.
+    next_label: Annotated[int, integers(most=LARGEST_NUMBER)]
 
     # How its fit went.
-    n_rows: int
+    n_rows: Annotated[int, integers(least=1)]
     ignored_columns: dict[str, Reason]
-    inertia: float
+    inertia: Annotated[float, reals(least=0, most=LARGEST_INERTIA)]
     objective: float | None
-    n_iter: int
+    n_iter: Annotated[int, integers()]
     converged: bool
     details: Details
     trace: list[Step] | None  # its first step holds only the start
@@ -75,15 +83,35 @@ class Model:
     # What its clusters are like.
     scores: Scores
     profiles: Profiles
-    others: list[Others] | None  # by position
+    others: Annotated[list[Others], OnePer("k")] | None
     overall: Overall
-    topics: list[Topic] | None  # by position, where text came with the rows
+    topics: Annotated[list[Topic], OnePer("k")] | None  # where text came with the rows
     sketch: Sketch
-    stability: Floats | None  # (k,), where k was chosen
+    stability: Annotated[Floats, shares("k")] | None  # where k was chosen
 
     # What ordinary rows are like.
     norm: Norm
     ranges: Ranges | None  # None from format 1
+
+    def faults(self) -> Iterator[Fault]:
+        labels = set(self.labels.tolist())
+        if len(labels) < self.k:
+            yield Fault("labels", "no two clusters may have the same label")
+        if self.next_label <= max(labels, default=-1):
+            yield Fault("next_label", "it must be above every label")
+        if not labels.issuperset(self.cluster_names):
+            yield Fault("cluster_names", "each key must be the label of a cluster")
+
+        metric = self.clustering.metric
+        features = len(self.recipe.fills)
+        if metric.takes_coordinates and (features != 2 or self.recipe.offsets is not None):
+            yield Fault("recipe", f"{metric.name} needs a latitude and a longitude, unscaled")
+        elif self.clustering.centers.shape[1] != metric.embed(np.zeros((1, features))).shape[1]:
+            yield Fault("clustering.state.centers", f"they do not suit {features:,} features")
+
+        traced = [len(step.labels) for step in self.trace or () if step.labels is not None]
+        if traced and self.sketch.rows.max(initial=0) >= traced[0]:
+            yield Fault("sketch.rows", "each must be a row that `trace` labels")
 
     @property
     def k(self) -> int:
