@@ -4,7 +4,7 @@ from functools import partial
 
 from service.core import fitting
 from service.errors import Invalid, Notice
-from service.operations import planning
+from service.operations import ordering, planning
 from service.operations.admission import admitted
 from service.operations.choosing import plan_fit
 from service.operations.context import Context
@@ -17,8 +17,10 @@ from service.operations.numbering import numbered_after
 from service.operations.publishing import answer, publish
 from service.operations.refit import from_old_centers
 from service.operations.upload import Request, allowance_of
+from service.registry.model import Model
 from service.registry.outputs import Assigned
 from service.registry.replies import Reply
+from service.registry.store import Lineage
 from service.schemas.options import FitOptions
 from service.tables.recipe import text_column
 
@@ -42,6 +44,7 @@ def fit(request: Request[FitOptions], context: Context) -> Reply:
         text = None
         if _reads_text(options):
             text = text_column(request.table, learnt, options.text_column, allowance, notices)
+        order = ordering.order_values(request.sent, learnt.recipe, options, allowance)
 
         plan = plan_fit(rows, options, params.scaled(learnt.recipe), context, until=CHOSEN)
         algorithm, params, selection, ready = plan
@@ -61,17 +64,21 @@ def fit(request: Request[FitOptions], context: Context) -> Reply:
         options, learnt, text, rows, plan, training, fitted, labelling, bool(kept), notices
     )
     model = model_of(solved, request, context)
+    means = ordering.cluster_means(model, order, labelling.assignment.labels, rows.sample.points)
+    model = ordering.numbered_by(model, means)
     assigned = None if rows.in_files else Assigned(rows.sample, labelling.assignment)
+
+    def following(lineage: Lineage) -> Model:
+        version = numbered_after(model, sent, base, lineage, context)
+        return ordering.with_order_checked(version, means)
 
     if options.store is False:
         lineage = context.registry.lineage(model.name)
-        model = numbered_after(model, sent, base, lineage, context)
-        return answer(model, assigned, request, context)
+        return answer(following(lineage), assigned, request, context)
     with context.registry.turn(model.name, context.run().check):
         while True:  # until no other process stores a version in between
             lineage = context.registry.lineage(model.name)
-            version = numbered_after(model, sent, base, lineage, context)
-            if reply := publish(version, lineage, assigned, request, context):
+            if reply := publish(following(lineage), lineage, assigned, request, context):
                 return reply
 
 

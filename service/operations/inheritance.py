@@ -9,7 +9,7 @@ from typing import Any
 from service.core.algorithms.contract import Offer
 from service.core.auto import OFFERS
 from service.errors import Invalid, Notice
-from service.phrases import fold, listed
+from service.phrases import fold, listed, quoted
 from service.registry.model import Model
 from service.schemas.options import FitOptions
 from service.tables.allowance import Allowance
@@ -35,14 +35,19 @@ def inherited(
         defaults = _without_count(defaults)
     defaults |= _same_treatment(options, base, columns)
     kept = {name: defaults[name] for name in defaults if _still_applies(name, algorithm, given)}
+    notices = []
+    if "order_by" not in given and not _can_order_by(kept.get("order_by"), columns, table):
+        message = f"{quoted(kept.pop('order_by'))} is not read, so `order_by` no longer applies."
+        notices.append(Notice("order_unknown", message))
     if options.columns:
-        return FitOptions.model_construct(**kept | given), []
+        return FitOptions.model_construct(**kept | given), notices
 
     excluded = _without(_left_out(base.options), columns) + (options.exclude or [])
     given["exclude"] = list(dict.fromkeys(_without(excluded, gone))) or None
     dropped = _without(_among(base.recipe.columns, gone), options.exclude or ())
     message = f"Features of {base.id} that were not sent, and so are left out: {listed(dropped)}."
-    notices = [Notice("features_dropped", message)] if dropped else []
+    if dropped:
+        notices.append(Notice("features_dropped", message))
     return FitOptions.model_construct(**kept | given), notices
 
 
@@ -66,6 +71,11 @@ def _still_applies(name: str, algorithm: Offer, given: dict[str, Any]) -> bool:
     return (
         rules.suits(algorithm) and not rules.one_fit and given.keys().isdisjoint(rules.dropped_by)
     )
+
+
+def _can_order_by(name: str | None, features: list[str], table: Table | None) -> bool:
+    """Of a source, only the features are read."""
+    return not name or bool(_among([name], table.names if table else features))
 
 
 def _without_count(defaults: dict[str, Any]) -> dict[str, Any]:

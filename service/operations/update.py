@@ -16,6 +16,7 @@ from service.operations.context import Context
 from service.operations.evaluate import weighted_rows
 from service.operations.labelled import check_form
 from service.operations.numbering import changes_between
+from service.operations.ordering import feature_means, with_order_checked
 from service.operations.publishing import publish
 from service.operations.upload import Request
 from service.registry.model import Model
@@ -70,6 +71,7 @@ def _moved(
         stability=None,
         warnings=notices,
     )
+    model = with_order_checked(model, feature_means(model))
     every = np.arange(base.k, dtype=np.int32)
     changes = changes_between(base, model, Matching(old=every, new=every), base.clustering.centers)
     return replace(model, changes=changes), Assigned(rows.sample, labelling.assignment)

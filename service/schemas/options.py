@@ -310,6 +310,11 @@ class FitOptions(LabelOptions, SelectOptions):
         "A model whose options and features are the defaults, and whose labels are kept.",
         OF_THE_REQUEST,
     )
+    order_by: Text | None = option(
+        "A first fit numbers its clusters by the rising mean of this column, which need not be a "
+        "feature. Default: by falling size.",
+        Rules(dropped_by=("initial_centers",)),
+    )
     text_column: Text | None = option(
         "The text that gives each cluster its `keywords` and `examples`. Default: where the "
         "features are embeddings, the wordiest column of free text.",

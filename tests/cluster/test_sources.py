@@ -71,6 +71,17 @@ def test_a_streamed_fit_is_the_fit_in_memory(streaming, options):
     assert_as_in_memory(fit(streaming, **START | options), streaming, **START | options)
 
 
+def test_a_source_is_ordered_by_a_feature_and_one_feature_is_not_called_exact(streaming):
+    model = fit(streaming, k=4, columns=["b"], order_by="b")
+    ends = [-np.inf, *model["breaks"], np.inf]
+    assert all(
+        ends[j] < each["mean"]["b"] < ends[j + 1] for j, each in enumerate(model["clusters"])
+    )
+    assert "not_exact" in codes(model)
+    asked = {"source": "rows", "k": 4, "columns": ["b"], "order_by": "a"}
+    assert '`order_by` cannot name "a"' in problem(streaming.post("/v1/models", json=asked), 422)
+
+
 def test_a_source_chooses_k_and_is_labelled(streaming, root):
     model = fit(streaming, exclude=["w"], name="lake")
     assert (model["k"], model["options"]["scale"], model["labels"]) == (5, "mixed", None)
