@@ -92,7 +92,7 @@ def with_order_checked(model: Model, means: Floats | None) -> Model:
     rising = model.labels[known[means[known].argsort(kind="stable")]]
     message = (
         f"The clusters keep their labels, which by rising {quoted(model.options.order_by)} now run "
-        f"{listed(rising.astype(str).tolist())}. To number them afresh, post the `options` with no `based_on`, "
-        "under a new `name`."
+        f"{listed(rising.astype(str).tolist())}. To number them afresh, post the `options` with "
+        "no `based_on`, under a new `name`."
     )
     return replace(model, warnings=[*model.warnings, Notice("order_changed", message)])
