@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from service.api import exports, health, jobs, models, problems, spec
+from service.api import exports, health, imports, jobs, models, problems, spec
 from service.api.negotiation import check_accept
 from service.api.pages import page_routes
 from service.api.rows import rows_routes
@@ -53,7 +53,7 @@ def create_app(settings: Settings) -> FastAPI:
         ),
     )
     app.router.routes.extend(rows_routes())
-    for router in (models.router, exports.router, jobs.router):
+    for router in (models.router, exports.router, imports.router, jobs.router):
         app.include_router(router, dependencies=[Depends(check_accept)])
     app.include_router(health.router)  # a probe reads the status, whatever it says it accepts
     app.router.routes.extend(page_routes())
