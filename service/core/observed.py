@@ -1,13 +1,14 @@
-"""Means and variances of rows that may have gaps, over the cells that have a value."""
+"""Means, variances and extremes of rows that may have gaps, over the cells that have a value."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from service.core.kernels.features import observed_sums
+from service.core.kernels.features import observed_sums, widen_extremes
 from service.core.rows import Points
-from service.core.types import Floats, Ints, Moments
+from service.core.rows.blocks import even_spans
+from service.core.types import Floats, Ints, Mask, Moments
 
 
 class Observed(NamedTuple):
@@ -49,3 +50,27 @@ def observe(points: Points) -> Observed:
     rough = observe_clusters(points, as_one, np.zeros((1, points.d)))
     masses, means, variances = observe_clusters(points, as_one, rough.means)
     return Observed(masses[0], means[0], variances[0])
+
+
+def cluster_extremes(points: Points, labels: Ints, k: int) -> Floats:
+    """(2, k + 1, d) the least and the greatest values by label, with -1 last. NaN for none."""
+
+    def of_span(rows: slice) -> Floats:
+        ends = np.full((2, k + 1, points.d), np.inf)
+        ends[1] = -np.inf
+        widen_extremes(points.values[rows], labels[rows], *ends)
+        return np.where(np.isinf(ends), np.nan, ends)
+
+    parts = even_spans(points.n, min(len(points.blocks), points.run.threads))
+    return outermost(np.concatenate(points.run.map(of_span, parts)))
+
+
+def extremes(points: Points, counts: Mask | bool = True) -> Floats:
+    """(2, d) of the rows that count."""
+    labels = np.zeros(points.n, np.int32) - np.logical_not(counts)
+    return cluster_extremes(points, labels, 1)[:, 0]
+
+
+def outermost(values: Floats) -> Floats:
+    """(2, ...) the least and the greatest along the first axis, NaN aside."""
+    return np.array([np.fmin.reduce(values), np.fmax.reduce(values)])

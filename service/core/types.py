@@ -36,9 +36,13 @@ class Dataset(NamedTuple):
     weights: Floats | None = None  # (n,) float64, none negative
     blank: Mask | None = None  # rows that had no feature value at all; they get label -1
     moments: Moments | None = None  # of the rows that count, if they are known already
-    # In input units with NaN for gaps, where fills or logs keep plain means from being worked back.
-    original: Floats | None = None
+    encoded: Floats | None = None  # in input units with NaN for gaps, unless `values` are so
+    is_linear: bool = True  # it has no fills or logs, so plain means can be worked back
     columns: tuple[str, ...] = ()  # the one that each feature comes from, in the rows of a fit
+
+    @property
+    def in_input_units(self) -> Floats:
+        return self.values if self.encoded is None else self.encoded
 
 
 class Units(Protocol):

@@ -3,16 +3,22 @@
 import time
 from typing import NamedTuple
 
+import numpy as np
+
 from service.core import fitting
 from service.core.algorithms.contract import Fit
 from service.core.auto.plan import Plan
 from service.core.clustering import Clustering
 from service.core.density import wide
+from service.core.explain.column_drift import learn_baseline
 from service.core.explain.describe import describe
 from service.core.explain.outliers import learn_norm
+from service.core.explain.profiles import in_input_units
 from service.core.explain.ranges import learn_ranges
+from service.core.explain.rules import MOST_FEATURES, Rule, find_rules, most_features
 from service.core.explain.sketch import with_steps
 from service.core.fitting import Labelling, Rows, Training
+from service.core.types import Ints
 from service.errors import Notice
 from service.operations import planning
 from service.operations.choosing import stability_of
@@ -24,6 +30,9 @@ from service.registry.model import Model, Overall
 from service.schemas.options import FitOptions
 from service.tables.recipe import Learnt, Others, find_topics, profile_others
 from service.tables.recipe.kinds import Column
+from service.tables.recipe.row_names import typical_names
+from service.tables.recipe.topics import are_embeddings
+from service.tables.recipe.wording import rule_text
 
 
 class Solved(NamedTuple):
@@ -47,6 +56,7 @@ def model_of(solved: Solved, request: Request[FitOptions], context: Context) -> 
     centers = fitted.state.centers
     totals = labelling.totals
     description = describe(rows, centers, labelling, learnt.recipe)
+    clustering = Clustering(plan.algorithm, options.the_metric, fitted.state, totals.weights)
     labels = first_labels(totals.sizes, keep_order=plan.params.sets_order)
     others = _others(solved, request, context)
     trace = fitting.trace(fitted, rows, context.settings.max_trace_rows)
@@ -59,7 +69,7 @@ def model_of(solved: Solved, request: Request[FitOptions], context: Context) -> 
         is_auto_scaled=is_auto_scaled(request.options, request.model),
         ignored_columns=learnt.ignored,
         n_rows=rows.n,
-        clustering=Clustering(plan.algorithm, options.the_metric, fitted.state, totals.weights),
+        clustering=clustering,
         labels=labels,
         next_label=len(labels),
         inertia=labelling.inertia,
@@ -71,10 +81,13 @@ def model_of(solved: Solved, request: Request[FitOptions], context: Context) -> 
         profiles=description.profiles,
         others=others and others[:-1],
         overall=Overall(learnt.means, others[-1] if others else {}),
+        rules=_rules(solved, _readable_features(solved, clustering, request, context)),
+        typical_names=_typical_names(solved, request, context),
         topics=find_topics(text, labelling, rows.sample.points.weights) if text else None,
         sketch=with_steps(description.sketch, rows, trace),
         norm=learn_norm(rows.sample.points, centers, labelling),
-        ranges=learn_ranges(rows.sample, learnt.recipe),
+        ranges=learn_ranges(rows.sample.dataset, description.extremes, learnt.recipe),
+        baseline=learn_baseline(rows.sample, learnt.recipe),
         trace=trace,
         selection=plan.selection,
         stability=stability_of(rows, labelling.assignment.labels, plan, context),
@@ -98,3 +111,35 @@ def _others(solved: Solved, request: Request[FitOptions], context: Context) -> l
     weights = solved.rows.sample.points.weights
     k = len(solved.labelling.totals.sizes)
     return profile_others(request.table, solved.learnt, labels, weights, k, allowance_of(context))
+
+
+def _rules(solved: Solved, features: Ints) -> list[Rule | None]:
+    recipe = solved.learnt.recipe
+    found = find_rules(in_input_units(solved.rows.sample), solved.labelling, features)
+    return [each.worded(rule_text(each.conditions, recipe)) if each else None for each in found]
+
+
+def _readable_features(
+    solved: Solved, clustering: Clustering, request: Request[FitOptions], context: Context
+) -> Ints:
+    """Those that a rule may use. A place in an embedding means nothing to a reader."""
+    features = np.flatnonzero(~solved.learnt.recipe.is_in_vector)
+    is_wide = len(features) > MOST_FEATURES
+    allowance = allowance_of(context)
+    if is_wide and (
+        solved.rows.in_files or are_embeddings(request.table, solved.learnt, allowance)
+    ):
+        return features[:0]
+    most = most_features(clustering.k)
+    if len(features) <= most:
+        return features
+    return features[np.argsort(-clustering.influences()[features], kind="stable")[:most]]
+
+
+def _typical_names(
+    solved: Solved, request: Request[FitOptions], context: Context
+) -> list[list[str]] | None:
+    if solved.rows.in_files or solved.options.keep_text is False:
+        return None
+    typical_rows = solved.labelling.totals.typical_rows
+    return typical_names(request.table, solved.learnt, typical_rows, allowance_of(context))

@@ -88,11 +88,13 @@ def _recipe(model: Model) -> list[dict[str, Any]]:
 def _clusters(model: Model) -> list[dict[str, Any]]:
     profiles = model.profiles
     features = np.array(model.recipe.features, object)
+    extremes = profiles.extremes
     clusters = []
     for position in model.order.tolist():
         names = features[profiles.features[position]].tolist()
         topic = model.topic(position)
         typical_rows = profiles.typical_rows[position].tolist()
+        minimum, maximum = ([], []) if extremes is None else extremes[:, position].tolist()
         clusters.append(
             {
                 "label": model.labels[position],
@@ -100,15 +102,19 @@ def _clusters(model: Model) -> list[dict[str, Any]]:
                 "size": profiles.sizes[position],
                 "weight": model.clustering.weights[position],
                 "description": model.description(position),
+                "rule": model.rule(position),
                 "spread": profiles.spreads[position],
                 "stability": None if model.stability is None else model.stability[position],
                 "mean": dict(zip(names, profiles.means[position].tolist(), strict=True)),
                 "deviation": dict(zip(names, profiles.deviations[position].tolist(), strict=True)),
+                "minimum": dict(zip(names, minimum, strict=False)),
+                "maximum": dict(zip(names, maximum, strict=False)),
                 "distinctive": profiles.distinctive(position, model.recipe.features),
                 "others": model.others[position] if model.others else {},
                 "keywords": topic.keywords,
                 "examples": topic.examples,
                 "typical_rows": [row for row in typical_rows if row >= 0],
+                "typical_names": model.typical_names[position] if model.typical_names else [],
             }
         )
     return clusters

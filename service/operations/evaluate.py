@@ -3,6 +3,7 @@
 from typing import Any
 
 from service.core import fitting
+from service.core.explain.column_drift import ColumnDrift, column_drifts, rough_column_drifts
 from service.core.explain.describe import score
 from service.core.explain.drift import drift
 from service.core.explain.outliers import outlier_scores
@@ -34,16 +35,23 @@ def evaluate(request: Request[EvaluateOptions], context: Context) -> Reply:
             known = classes > 0
             agreed = agreement(labelling.assignment.labels[known], classes[known])
     scores = outlier_scores(rows.sample, labelling.assignment, clustering.centers, model.norm)
+    columns = _column_drifts(model, rows)
     evaluation = Evaluation(
         model_id=str(model.id),
         version=model.version,
         n_rows=rows.n,
         scores=score(rows, clustering.centers, labelling),
         agreement=agreed,
-        drift=drift(model.profiles, clustering.weights, model.labels, labelling, scores),
+        drift=drift(model.profiles, clustering.weights, model.labels, labelling, scores, columns),
         warnings=notices,
     )
     return Reply(to_json(evaluation))
+
+
+def _column_drifts(model: Model, rows: Rows) -> list[ColumnDrift]:
+    if model.baseline:
+        return column_drifts(model.baseline, rows.sample, model.recipe)
+    return rough_column_drifts(model.profiles, model.clustering.weights, rows.sample, model.recipe)
 
 
 def weighted_rows(

@@ -8,7 +8,13 @@ import numpy as np
 from service.core import fitting
 from service.core.clustering import Clustering
 from service.core.explain.describe import score
-from service.core.explain.profiles import Profiles, with_running_means
+from service.core.explain.profiles import (
+    Profiles,
+    extremes_of,
+    overall,
+    with_extremes,
+    with_running_means,
+)
 from service.core.explain.ranges import widened
 from service.core.fitting import Labelling, Rows
 from service.core.matching import Matching
@@ -52,6 +58,7 @@ def _moved(
     with context.claim.stage():  # the rows that count may be copied
         clustering = base.clustering.updated(rows.sample, decay)
     labelling = fitting.label(rows, clustering.state)
+    extremes = extremes_of(rows.sample, labelling)
 
     model = replace(
         base,
@@ -64,8 +71,9 @@ def _moved(
         n_iter=1,
         converged=True,
         scores=score(rows, clustering.centers, labelling),
-        profiles=_profiles(base, clustering, rows, labelling, decay),
-        ranges=base.ranges and widened(base.ranges, rows.sample, base.recipe),
+        profiles=with_extremes(_profiles(base, clustering, rows, labelling, decay), extremes),
+        ranges=base.ranges and widened(base.ranges, overall(extremes), base.recipe),
+        rules=None,  # they were measured on the old centres' clusters
         trace=None,
         selection=None,
         stability=None,
@@ -89,4 +97,4 @@ def _profiles(
         centers = base.in_input_units(clustering.centers)
         return replace(profiles, means=np.take_along_axis(centers, profiles.features, axis=1))
     past = decay * base.clustering.weights
-    return with_running_means(profiles, past, rows.sample, labelling, base.recipe)
+    return with_running_means(profiles, past, rows.sample, labelling)

@@ -12,9 +12,11 @@ import numpy as np
 from service.core.algorithms.contract import Details
 from service.core.clustering import Clustering
 from service.core.declarations import LARGEST_INERTIA, OnePer, integers, reals, shares
+from service.core.explain.column_drift import Baseline
 from service.core.explain.outliers import Norm
-from service.core.explain.profiles import Profiles, in_words
+from service.core.explain.profiles import Profiles
 from service.core.explain.ranges import Ranges
+from service.core.explain.rules import Rule
 from service.core.explain.scores import Scores
 from service.core.explain.sketch import Sketch
 from service.core.selection import Selection
@@ -24,7 +26,7 @@ from service.errors import Fault, Notice
 from service.schemas.answers import Changes, Reason
 from service.schemas.edits import ClusterName
 from service.schemas.options import FitOptions, Name, Tags
-from service.tables.recipe import Others, Recipe, Topic
+from service.tables.recipe import Others, Recipe, Topic, wording
 
 LARGEST_NUMBER = 10**8  # of a version or a label, well within the catalog's 32 bits
 LATEST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
@@ -86,12 +88,15 @@ class Model:
     others: Annotated[list[Others], OnePer("k")] | None
     overall: Overall
     topics: Annotated[list[Topic], OnePer("k")] | None  # where text came with the rows
+    rules: Annotated[list[Rule | None], OnePer("k")] | None  # None from format 1 or an update
+    typical_names: Annotated[list[list[str]], OnePer("k")] | None  # where a column names the rows
     sketch: Sketch
     stability: Annotated[Floats, shares("k")] | None  # where k was chosen
 
     # What ordinary rows are like.
     norm: Norm
     ranges: Ranges | None  # None from format 1
+    baseline: Baseline | None  # None from format 1
 
     def faults(self) -> Iterator[Fault]:
         labels = set(self.labels.tolist())
@@ -136,10 +141,23 @@ class Model:
     def topic(self, position: int) -> Topic:
         return self.topics[position] if self.topics else Topic([], [])
 
+    def rule(self, position: int) -> Rule | None:
+        return self.rules[position] if self.rules else None
+
     def description(self, position: int) -> str:
-        """By the cluster's text if it has any, and otherwise by its features."""
-        by_text = self.topic(position).description
-        return by_text or in_words(self.profiles.distinctive(position, self.recipe.features))
+        return self._descriptions[position]
+
+    @cached_property
+    def _descriptions(self) -> list[str]:
+        """By a cluster's text if it has any, and otherwise by its features. No two are equal."""
+        firsts = [
+            self.topic(each).description or wording.by_features(self.profiles, each, self.recipe)
+            for each in range(self.k)
+        ]
+        if len(set(firsts)) == self.k:
+            return firsts
+        centers = self.in_input_units(self.clustering.centers)
+        return wording.told_apart(firsts, self.profiles, centers, self.labels, self.recipe)
 
     def in_input_units(self, centers: Floats) -> Floats:
         return self.recipe.unscaled(self.clustering.metric.restore(centers))

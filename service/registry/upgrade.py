@@ -41,10 +41,13 @@ def _from_format_1(old: Plain) -> Plain:
         },
         "details": _details(facts, old["labels"].tolist()),
         "stability": None,
+        "rules": None,
+        "typical_names": None,
+        "baseline": None,
         "others": None,
         "overall": {"means": old["recipe"]["fills"], "others": {}},
         "topics": None,
-        "profiles": old["portraits"] | {"filled_shares": None},
+        "profiles": old["portraits"] | {"filled_shares": None, "extremes": None},
     }
     return {**old, **facts, **changed}
 

@@ -11,6 +11,7 @@ from service.core.algorithms import ALGORITHMS
 from service.core.algorithms.contract import Details
 from service.core.explain.drift import Drift
 from service.core.explain.profiles import Contrast
+from service.core.explain.rules import Rule
 from service.core.explain.scores import Agreement, Scores
 from service.core.selection import Selection
 from service.core.types import about
@@ -56,6 +57,10 @@ class Cluster(BaseModel):
     size: int
     weight: float
     description: str
+    rule: Rule | None = about(
+        "Up to four conditions in the file's units that pick out its rows. A missing cell meets "
+        "none. Null where none makes sense, as for embeddings, and after an update."
+    )
     spread: float = about("The root mean square distance to the centre, after scaling.")
     stability: float | None = about(
         "How well it is found again in resampled rows, from 0 to 1: its mean best Jaccard match. "
@@ -65,6 +70,10 @@ class Cluster(BaseModel):
         "The plain mean by feature, in input units. Large models keep the most telling."
     )
     deviation: dict[str, float]
+    minimum: dict[str, float | None] = about(
+        "For the features of `mean`, exactly as sent. Null where all its cells are missing."
+    )
+    maximum: dict[str, float | None]
     distinctive: list[Contrast]
     others: dict[str, float | dict[str, float]] = about(
         "By column that was not a feature: its mean, or the shares of its commonest values."
@@ -74,6 +83,9 @@ class Cluster(BaseModel):
     )
     examples: list[str] = about("The starts of up to three different texts near its centre.")
     typical_rows: list[int] = about("The rows nearest to the centre, counted from 0.")
+    typical_names: list[str] = about(
+        "Their names or ids, if a column that was left out has such. See `keep_text`."
+    )
 
 
 class ColumnRecipe(BaseModel):

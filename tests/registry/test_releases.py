@@ -1,6 +1,7 @@
 """What a release stored opens whole, and goes on to answer as that release did."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -27,6 +28,13 @@ def assert_contains(answer, old, place):
         assert answer == pytest.approx(old, rel=1e-9, abs=1e-9), place
     else:
         assert answer == old, place
+
+
+def forget_reworded_descriptions(answer):
+    """The release described levels and flags as it did numbers: "high kind=Web, low open"."""
+    for cluster in answer.get("clusters", ()):
+        if re.search(r"=|\b(open|b)\b", cluster.get("description", "")):
+            del cluster["description"]
 
 
 def forget_order_of_ties(refit):
@@ -75,6 +83,7 @@ def test_a_released_data_directory_opens_whole(tmp_path, release):
                 forget_order_of_ties(old)
                 forget_unweighted_quartiles(old)
                 leave_fills_out_of_profiles(request, old)
+            forget_reworded_descriptions(old)
             assert_contains(ok(api.request(**request)), old, f"{number} {request['url']}")
         for url, charts in uses["reports"].items():
             assert_contains(plotted(api.get(f"{url}/report").text), charts, url)

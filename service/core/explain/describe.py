@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.algorithms.contract import distance_work
-from service.core.explain.profiles import Profiles, profile
+from service.core.explain.profiles import Profiles, extremes_of, overall, profile
 from service.core.explain.scores import LEAST_QUOTA, Clusters, Scored, Scores, score_clusters
 from service.core.explain.sketch import MOST_PLOTTED_ROWS, Sketch, sketch
 from service.core.fitting import Labelling, Rows
@@ -22,12 +22,13 @@ USUAL_SIZE = 10
 
 ROW_BYTES = 16  # a row's weight, and its number while a sample is drawn
 SAMPLE_COPIES = 2  # of the rows that are scored or plotted: as drawn, and sorted or centred
-CENTER_COPIES = 10  # (k, d) tables: each thread's sums, then means, variances and contrasts
+CENTER_COPIES = 16  # (k, d) tables: each thread's sums or extremes, means, variances and contrasts
 
 
 class Description(NamedTuple):
     scores: Scores
     profiles: Profiles
+    extremes: Floats  # (2, features) of all rows, in input units
     sketch: Sketch
     notices: list[Notice]
 
@@ -35,9 +36,10 @@ class Description(NamedTuple):
 def describe(rows: Rows, centers: Floats, labelling: Labelling, units: Units) -> Description:
     _claim_memory(rows.sample.points, centers, plotted=MOST_PLOTTED_ROWS)
     clusters, scored = _score(rows, centers, labelling)
-    profiles = profile(rows, centers, labelling, clusters, units)
+    extremes = extremes_of(rows.sample, labelling)
+    profiles = profile(rows, centers, labelling, clusters, extremes, units)
     plot = sketch(rows, labelling.assignment.labels, scored)
-    return Description(scored.scores, profiles, plot, _about_outliers(profiles))
+    return Description(scored.scores, profiles, overall(extremes), plot, _about_outliers(profiles))
 
 
 def score(rows: Rows, centers: Floats, labelling: Labelling) -> Scores:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
+from service.core.explain.column_drift import ColumnDrift
 from service.core.explain.outliers import are_outliers
 from service.core.explain.profiles import Profiles, spreads_of
 from service.core.fitting import Labelling
@@ -29,10 +30,16 @@ class Drift:
     ]
     outlier_share: float
     clusters: list[ClusterDrift]
+    columns: Annotated[list[ColumnDrift], about("The model's columns, worst first.")]
 
 
 def drift(
-    profiles: Profiles, fitted_weights: Floats, labels: Ints, new: Labelling, outlier_scores: Floats
+    profiles: Profiles,
+    fitted_weights: Floats,
+    labels: Ints,
+    new: Labelling,
+    outlier_scores: Floats,
+    columns: list[ColumnDrift],
 ) -> Drift:
     """`labels` are the clusters' public ones, by position."""
     fitted_shares = fitted_weights / (fitted_weights.sum() or 1)
@@ -54,6 +61,7 @@ def drift(
         distance_ratio=_ratio(spread, fitted_spread) if shares.any() else None,
         outlier_share=float(are_outliers(outlier_scores).mean()),
         clusters=clusters,
+        columns=columns,
     )
 
 

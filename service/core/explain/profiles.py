@@ -10,7 +10,7 @@ from service.core.declarations import integers, places, reals, shares
 from service.core.explain.scores import Clusters
 from service.core.fitting import Labelling, Rows
 from service.core.kernels.digest import ClusterTotals
-from service.core.observed import observe_clusters
+from service.core.observed import cluster_extremes, observe_clusters, outermost
 from service.core.placing import Placed
 from service.core.rows import Points
 from service.core.types import Floats, Ints, Units, about
@@ -29,11 +29,6 @@ class Contrast:
     ]
 
 
-def in_words(contrasts: list[Contrast]) -> str:
-    words = [f"{'high' if each.contrast > 0 else 'low'} {each.feature}" for each in contrasts]
-    return ", ".join(words) or "close to the average"
-
-
 @dataclass(frozen=True)
 class Profiles:
     """By position. With many clusters and features, each keeps those that set it apart most."""
@@ -42,13 +37,15 @@ class Profiles:
     spreads: Annotated[Floats, reals("k", least=0)]  # root mean square distance to the centre
     # Nearest to the centre first, padded with -1.
     typical_rows: Annotated[Ints, integers("k 3", least=-1)]
-    features: Annotated[Ints, places("k described", among="features")]  # of the next four
+    features: Annotated[Ints, places("k described", among="features")]  # of the next five
     means: Annotated[Floats, reals("k described")]  # in input units
     deviations: Annotated[Floats, reals("k described", least=0)]  # in input units
     # The mean's lead over all rows' mean, in all rows' deviations.
     contrasts: Annotated[Floats, reals("k described")]
     # Of the weight, in the cells that `means` are over. None where those count fills too.
     filled_shares: Annotated[Floats, shares("k described")] | None
+    # The least and the greatest values in input units, or NaN for none. None from format 1.
+    extremes: Annotated[Floats, reals("2 k described", or_nan=True)] | None
     charted: Annotated[Ints, places("charted", among="features")]  # they set clusters apart most
     charted_contrasts: Annotated[Floats, reals("k charted")]
 
@@ -56,21 +53,26 @@ class Profiles:
         """What sets a cluster apart, strongest first. `names` are those of all features."""
         return [
             Contrast(names[feature], contrast)
-            for feature, contrast in zip(*self._strongest[position], strict=True)
+            for feature, contrast, _ in self.strongest[position]
             if abs(contrast) >= DISTINCTIVE_CONTRAST
         ]
 
     @cached_property
-    def _strongest(self) -> list[tuple[list[int], list[float]]]:
-        """For each cluster, the few features that contrast most, and their contrasts."""
+    def strongest(self) -> list[list[tuple[int, float, float]]]:
+        """For each cluster, the few features that contrast most, with their contrasts and means."""
         places = np.argsort(-np.abs(self.contrasts), axis=1, kind="stable")[:, :LEAST_FEATURES]
-        features = np.take_along_axis(self.features, places, axis=1).tolist()
-        contrasts = np.take_along_axis(self.contrasts, places, axis=1).tolist()
-        return list(zip(features, contrasts, strict=True))
+        tables = self.features, self.contrasts, self.means
+        chosen = (np.take_along_axis(table, places, axis=1).tolist() for table in tables)
+        return [list(zip(*own, strict=True)) for own in zip(*chosen, strict=True)]
 
 
 def profile(
-    rows: Rows, centers: Floats, labelling: Labelling, embedded: Clusters, units: Units
+    rows: Rows,
+    centers: Floats,
+    labelling: Labelling,
+    embedded: Clusters,
+    extremes: Floats,
+    units: Units,
 ) -> Profiles:
     """`embedded` holds the clusters' sums in the metric's space."""
     metric = rows.sample.points.metric
@@ -80,8 +82,8 @@ def profile(
     deviations = units.unscaled_deviations(np.sqrt(clusters.variances))
     filled_shares = np.ones_like(means)
     dataset = rows.sample.dataset
-    if dataset.original is not None and metric.allows_scaling:
-        original = Points(dataset.original, dataset.weights, run=rows.sample.points.run)
+    if not dataset.is_linear and metric.allows_scaling:
+        original = in_input_units(rows.sample)
         masses, means, variances = observe_clusters(original, labelling.assignment.labels, means)
         filled_shares = _shares(masses, labelling.sample_totals.weights)
         deviations = np.sqrt(variances)
@@ -105,23 +107,44 @@ def profile(
         deviations=np.take_along_axis(deviations, features, axis=1),
         contrasts=np.take_along_axis(telling, features, axis=1),
         filled_shares=np.take_along_axis(filled_shares, features, axis=1),
+        extremes=np.take_along_axis(extremes[:, :k], features[None], axis=2),
         charted=charted,
         charted_contrasts=contrasts[:, charted],
     )
 
 
+def in_input_units(rows: Placed) -> Points:
+    """With NaN for gaps."""
+    return Points(rows.dataset.in_input_units, rows.dataset.weights, run=rows.points.run)
+
+
+def extremes_of(rows: Placed, labelling: Labelling) -> Floats:
+    """(2, k + 1, features) in input units: of each cluster, and then of the rows in none."""
+    k = len(labelling.totals.sizes)
+    return cluster_extremes(in_input_units(rows), labelling.assignment.labels, k)
+
+
+def overall(extremes: Floats) -> Floats:
+    """(2, features) from those of `extremes_of`."""
+    return outermost(np.concatenate(extremes))
+
+
+def with_extremes(profiles: Profiles, extremes: Floats) -> Profiles:
+    """Widened by those of new rows. A model that has none, from format 1, gains none."""
+    if profiles.extremes is None:
+        return profiles
+    new = np.take_along_axis(extremes[:, :-1], profiles.features[None], axis=2)
+    return replace(profiles, extremes=outermost(np.concatenate([profiles.extremes, new])))
+
+
 def with_running_means(
-    profiles: Profiles, past_weights: Floats, new: Placed, labelling: Labelling, units: Units
+    profiles: Profiles, past_weights: Floats, new: Placed, labelling: Labelling
 ) -> Profiles:
     """With the plain means that the clusters have once the new rows have joined them."""
     assert profiles.filled_shares is not None
-    original = new.dataset.original
-    values = new.dataset.values if original is None else original
-    points = Points(values, new.dataset.weights, run=new.points.run)
+    points = in_input_units(new)
     origins = np.zeros((len(past_weights), points.d))
     masses, means, _ = observe_clusters(points, labelling.assignment.labels, origins)
-    if original is None:  # there are no logs or gaps, so scaling keeps means
-        means = units.unscaled(means)
     masses = np.take_along_axis(masses, profiles.features, axis=1)
     means = np.take_along_axis(means, profiles.features, axis=1)
 

@@ -12,8 +12,7 @@ import numpy as np
 
 from service.core.declarations import reals
 from service.core.kernels.features import small_share
-from service.core.placing import Placed
-from service.core.rows import Block, Points
+from service.core.observed import outermost
 from service.core.types import Dataset, Floats, Mask, Units
 
 MARGIN = 2  # a value is far outside the range when it is this many ranges past its end
@@ -29,7 +28,6 @@ LEAST_UNIT_FACTOR = 2  # a smaller change is taken for drift
 LEARNT_CELLS = 2**13
 CHECKED_CELLS = 2**11
 LEAST_SAMPLE_ROWS = 128
-FOLDED_ROWS = 64  # NumPy reduces long rows far faster than short ones
 UNBOUNDED = np.array([[-np.inf], [np.inf]])
 
 Interval = Annotated[Floats, reals("2 features", -np.inf, np.inf)]
@@ -52,7 +50,7 @@ class Ranges:
         values = dataset.values
         step = _row_step(values)
         small = self.far_too_small if len(values) < MANY_ROWS else self.too_small
-        harmless = 0.5 if dataset.original is None else 0  # fills would dilute the share
+        harmless = 0.5 if dataset.is_linear else 0  # fills would dilute the share
         if small_share(values, step, self.plausible, small, self.zeros) <= harmless:
             return None
 
@@ -60,8 +58,8 @@ class Ranges:
         is_plausible = _within(self.plausible, sample)
         is_small = _within(small, sample)
         has_size = sample != self.zeros  # 0 is the same in any unit
-        if dataset.original is not None:  # and so is a filled gap
-            has_size &= ~np.isnan(_spaced_rows(dataset.original))
+        if not dataset.is_linear:  # and so is a filled gap
+            has_size &= ~np.isnan(_spaced_rows(dataset.in_input_units))
         is_small &= has_size
         sized = has_size.sum(axis=0)
         is_small &= (sized >= MANY_ROWS) | _within(self.far_too_small, sample)
@@ -85,9 +83,10 @@ def _spaced_rows(values: Floats, cells: int = CHECKED_CELLS) -> Floats:
     return values[:: _row_step(values, cells)]
 
 
-def learn_ranges(rows: Placed, units: Units) -> Ranges:
-    fitted = _extremes(rows)
-    sample, is_flat = _sorted_sample(rows.dataset)
+def learn_ranges(dataset: Dataset, extremes: Floats, units: Units) -> Ranges:
+    """`extremes` are the (2, features) of the dataset, in input units."""
+    fitted = units.scaled(extremes)
+    sample, is_flat = _sorted_sample(dataset)
     plausible = np.where(is_flat, UNBOUNDED, _with_margins(fitted, units))
 
     [zeros] = units.scaled(np.zeros_like(sample[:1]))
@@ -123,10 +122,10 @@ def unit_factors(old_sizes: Floats, dataset: Dataset, units: Units) -> Floats:
     return np.where(is_considerable & is_even, np.exp(growth), 1)
 
 
-def widened(ranges: Ranges, rows: Placed, units: Units) -> Ranges:
-    """So that they cover these rows too."""
-    fitted = _ends(np.vstack([ranges.fitted, _extremes(rows)]))
-    plausible = _ends(np.vstack([ranges.plausible, _with_margins(fitted, units)]))
+def widened(ranges: Ranges, extremes: Floats, units: Units) -> Ranges:
+    """So that they cover these extremes too, which are in input units."""
+    fitted = outermost(np.vstack([ranges.fitted, units.scaled(extremes)]))
+    plausible = outermost(np.vstack([ranges.plausible, _with_margins(fitted, units)]))
     has_new_sign = _lacks_signs(ranges.fitted, ranges.zeros) > _lacks_signs(fitted, ranges.zeros)
     too_small = np.where(has_new_sign, ranges.zeros, ranges.too_small)
     return replace(ranges, fitted=fitted, plausible=plausible, too_small=too_small)
@@ -142,26 +141,6 @@ def _with_margins(extremes: Floats, units: Units) -> Floats:
     least, greatest = units.unscaled(extremes)
     margins = MARGIN * (greatest - least)
     return units.scaled(np.array([least - margins, greatest + margins]))
-
-
-def _ends(values: Floats) -> Floats:
-    """(2, d): each feature's least and greatest value."""
-    return np.array([values.min(axis=0), values.max(axis=0)], np.float64)
-
-
-def _extremes(rows: Placed) -> Floats:
-    features = Points(rows.dataset.values, None, run=rows.points.run)
-    return _ends(np.concatenate(features.map(_ends_of_block)))
-
-
-def _ends_of_block(block: Block) -> Floats:
-    d = block.values.shape[1]
-    whole = block.n - block.n % FOLDED_ROWS
-    rest = block.values[whole:]
-    if whole:
-        folded = block.values[:whole].reshape(-1, FOLDED_ROWS * d)
-        rest = np.vstack([rest, _ends(folded).reshape(-1, d)])
-    return _ends(rest)
 
 
 def _sorted_sample(dataset: Dataset) -> tuple[Floats, Mask]:

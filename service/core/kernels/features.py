@@ -52,12 +52,23 @@ def observed_sums(X: Rows, weights: Vector, labels: Indices, origins: Matrix) ->
 
 
 @kernel
-def extremes_and_majorities(X: Rows, weights: Vector) -> tuple[Array, Array, Array]:
-    """Each feature's least and greatest value, and the one that holds over half of the weight. If
-    none does, that is any value (Boyer and Moore's vote)."""
+def widen_extremes(X: Rows, labels: Indices, least: OutMatrix, greatest: OutMatrix) -> None:
+    """Both tables have a row for each label, and a last one for -1."""
+    for i in range(len(X)):
+        own = as_index(labels[i] if labels[i] >= 0 else len(least) - 1)
+        for j in range(as_index(X.shape[1])):
+            value = X[i, j]
+            if value < least[own, j]:
+                least[own, j] = value
+            if value > greatest[own, j]:
+                greatest[own, j] = value
+
+
+@kernel
+def majority_values(X: Rows, weights: Vector) -> Array:
+    """The value that holds over half of each feature's weight. If none does, that is any value
+    (Boyer and Moore's vote)."""
     d = X.shape[1]
-    least = np.full(d, np.inf)
-    greatest = np.full(d, -np.inf)
     leaders = np.zeros(d)
     leads = np.zeros(d)
     for i in range(len(X)):
@@ -66,12 +77,10 @@ def extremes_and_majorities(X: Rows, weights: Vector) -> tuple[Array, Array, Arr
             value = X[i, j]
             if weight == 0 or np.isnan(value):
                 continue
-            least[j] = min(least[j], value)
-            greatest[j] = max(greatest[j], value)
             lead = leads[j] + (weight if value == leaders[j] else -weight)
             leaders[j] = value if lead < 0 else leaders[j]
             leads[j] = abs(lead)
-    return least, greatest, leaders
+    return leaders
 
 
 @kernel

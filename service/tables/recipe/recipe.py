@@ -20,6 +20,7 @@ from service.tables.recipe.choice.columns import choose_columns
 from service.tables.recipe.encoding import encode_columns, take_numbers
 from service.tables.recipe.gaps import GapCounts
 from service.tables.recipe.kinds import Column, Kind, Number, kind_from_plain
+from service.tables.recipe.kinds.vector import Vector
 from service.tables.table import MOST_FAULTS, NameIndex, Table, default_names
 
 
@@ -100,6 +101,11 @@ class Recipe:
     def is_one_hot(self) -> Mask:
         """(features,)."""
         return np.array([kind.is_one_hot for kind in self.kinds])[self.owners]
+
+    @cached_property
+    def is_in_vector(self) -> Mask:
+        """(features,)."""
+        return np.array([isinstance(kind, Vector) for kind in self.kinds])[self.owners]
 
     @cached_property
     def log_columns(self) -> list[str]:
@@ -274,11 +280,11 @@ class Recipe:
             spans(*values.shape),
         )
         blank = None if gaps is None else np.asarray(gaps.all(1))
-        is_linear = gaps is None and not self.log_columns
         return Dataset(
             finished,
             blank=blank if blank is not None and blank.any() else None,
-            original=None if is_linear else values,
+            encoded=values,
+            is_linear=gaps is None and not self.log_columns,
         )
 
     @cached_property

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.kernels.features import count_values, extremes_and_majorities, shape_sums
-from service.core.observed import observe
+from service.core.kernels.features import count_values, majority_values, shape_sums
+from service.core.observed import extremes, observe
 from service.core.rows import Points
 from service.core.run import Run
 from service.core.types import FLOAT_BYTES, Floats, Ints, Mask
@@ -55,7 +55,8 @@ def shapes_of(sample: Points) -> Shapes:
     values = sample.values
     weights = sample.weights
     masses, means, variances = observe(sample)
-    least, greatest, majorities = extremes_and_majorities(values, weights)
+    least, greatest = extremes(sample, counts=weights > 0)
+    majorities = majority_values(values, weights)
     sample.run.check()
     sums = shape_sums(values, weights, means, np.sqrt(variances), majorities)
     sample.run.check()

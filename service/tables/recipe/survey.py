@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.observed import Observed, observe
+from service.core.observed import Observed, extremes, observe, outermost
 from service.core.rows import Points
 from service.core.types import LARGEST_VALUE, Floats, Ints, Mask, Moments
 from service.schemas.options import SelectOptions
@@ -40,7 +40,7 @@ class Survey(NamedTuple):
         return Survey(
             observed=Observed.pooled([each.observed for each in parts]),
             mass=sum(each.mass for each in parts),
-            extremes=_extremes(np.vstack(ends), _EVERY_ROW) if ends else None,
+            extremes=outermost(np.vstack(ends)) if ends else None,
             gaps=GapCounts.total(gaps) if gaps else None,
             sample=np.concatenate([each.sample for each in parts]),
             sample_weights=np.concatenate(weights) if weights else None,
@@ -68,11 +68,15 @@ def survey(
         with allowance.holding(ROW_BYTES * table.n):
             observed = observe(Points(values, weights, run=allowance.run))
             mass = float(np.sum(np.ones(table.n) if weights is None else weights, where=counts))
+    ends = None
+    if options.scale == "minmax":
+        with allowance.holding(ROW_BYTES * table.n):
+            ends = extremes(Points(values, None, run=allowance.run), counts)
     sampled = slice(None) if sample_rows is None else sample_rows
     return Survey(
         observed=observed,
         mass=mass,
-        extremes=_extremes(values, counts) if options.scale == "minmax" else None,
+        extremes=ends,
         gaps=None if gaps is None else recipe.count_gaps(gaps),
         sample=values[sampled],
         sample_weights=None if weights is None else weights[sampled],
@@ -98,8 +102,3 @@ def rows_that_count(gaps: Mask | None, weights: Floats | None) -> Mask:
     """(n,), or one True that stands for every row."""
     counts = _EVERY_ROW if weights is None else weights > 0
     return counts if gaps is None else counts & ~gaps.all(1)
-
-
-def _extremes(values: Floats, counts: Mask) -> Floats:
-    ends = [end.reduce(values, initial=np.nan, where=counts[:, None]) for end in (np.fmin, np.fmax)]
-    return np.array(ends, np.float64)

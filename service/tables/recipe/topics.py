@@ -66,7 +66,7 @@ def text_column(
             raise Invalid(f"`text_column` names {quoted(named)}, which does not hold text.")
         return column(named)
     names = [name for name, reason in learnt.ignored.items() if reason in ("text", "excluded")]
-    if not (names and _are_embeddings(table, learnt, allowance)):
+    if not (names and are_embeddings(table, learnt, allowance)):
         return None
     names = [name for name in names if _holds_text(column(name))][:MOST_COLUMNS]
     words = {name: count for name in names if (count := _free_words(column(name)))}
@@ -79,7 +79,7 @@ def text_column(
     return column(wordiest)
 
 
-def _are_embeddings(table: Table, learnt: Learnt, allowance: Allowance) -> bool:
+def are_embeddings(table: Table, learnt: Learnt, allowance: Allowance) -> bool:
     """A column of vectors, or many numbered columns of fractions. A survey's answers are whole."""
     recipe = learnt.recipe
     if any(isinstance(kind, Vector) for kind in recipe.kinds):

@@ -3,15 +3,8 @@
 import numpy as np
 import pytest
 
-from service.core.explain.ranges import learn_ranges
-from service.core.metrics import EUCLIDEAN
-from service.core.placing import place
-from service.core.run import Run
-from service.core.types import Dataset
 from tests.data import codes, noise
-from tests.hard import HARD
 from tests.server import ok
-from tests.tables.direct import learnt
 
 NAMES = ["income", "spend", "born", "change"]
 
@@ -109,12 +102,3 @@ def test_evaluate_and_update_warn_and_an_update_widens_the_range(api):
     updated = ok(api.send_rows(f"{path}/update", [[50]]))
     assert codes(updated) == ["out_of_range"]
     assert codes(api.predict(updated, [[1], [50]])) == []
-
-
-@pytest.mark.parametrize("n", [5, 64, 1000, 70_001])
-@pytest.mark.parametrize("kind", ["lattice", "negative"])
-def test_folded_rows_give_the_plain_extremes(kind, n):
-    X = HARD[kind](n, 3, 0)
-    as_they_are, _ = learnt("1,2,3\n4,5,6\n", scale="none")
-    ranges = learn_ranges(place(Dataset(X), EUCLIDEAN, Run()), as_they_are)
-    assert ranges.fitted.tolist() == [X.min(axis=0).tolist(), X.max(axis=0).tolist()]

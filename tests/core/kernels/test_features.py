@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from service.core.kernels.features import rescale, small_share
-from service.core.observed import Observed, observe, observe_clusters
+from service.core.observed import Observed, cluster_extremes, observe, observe_clusters
 from service.core.rows import Points
 from service.core.types import LARGEST_VALUE
 from service.tables.recipe.shapes import MANY_VALUES, shapes_of
@@ -37,6 +37,17 @@ def test_moments_by_cluster(points):
         cells = counted_cells(points, feature, labels == cluster)
         found = [each[cluster, feature] for each in observed]
         assert_allclose(found, [len(cells), cells.mean(), cells.var()], rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("copies", [1, 250])
+def test_extremes_by_cluster(points, copies):
+    X = np.sort(np.tile(points.values, (copies, 1)), axis=0)  # so that the threads' parts differ
+    labels = (np.arange(len(X)) % 3 - 1).astype(np.int32)
+    least, greatest = cluster_extremes(Points(X, None), labels, k=3)
+    for label in (0, 1, -1):
+        assert least[label].tolist() == np.nanmin(X[labels == label], axis=0).tolist()
+        assert greatest[label].tolist() == np.nanmax(X[labels == label], axis=0).tolist()
+    assert np.isnan([least[2], greatest[2]]).all()
 
 
 def test_pooled_parts_give_the_moments_of_the_whole(points):

@@ -1,0 +1,196 @@
+"""The search for rules. A set of rows is a bitset, and each word of it holds one cluster's rows."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from service.core.kernels.compiler import (
+    Array,
+    IndexTable,
+    Indices,
+    Matrix,
+    OutIndices,
+    OutVector,
+    Rows,
+    Tiles,
+    Vector,
+    WordTable,
+    as_index,
+    as_int,
+    inner,
+    kernel,
+)
+from service.core.kernels.lanes import DOUBLES, if_less, intrinsic, load, store
+
+ALWAYS = 0  # the candidate that every row meets, which stands for no condition
+MOST_ROUNDS = 6
+# While a rule is first filled, missing a row costs more than taking a stranger: later conditions
+# can only shed rows.
+FIRST_RECALL_WEIGHT = 0.75
+RECALL_WEIGHT = 0.5  # which makes the score F1
+
+
+@intrinsic
+def popcount(_: Any, word: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.ctpop(values[0])
+
+    return types.int64(word), generate
+
+
+@inner
+def _f_score(hits: float, strangers: float, mass: float, recall_weight: float) -> float:
+    """The weighted harmonic mean of precision and recall, in a cluster that weighs `mass`."""
+    return hits / (recall_weight * mass + (1 - recall_weight) * (hits + strangers))
+
+
+@kernel
+def improve_rule(
+    members: WordTable,
+    weights: Vector,
+    first: int,
+    last: int,
+    mass: float,
+    least_gain: float,
+    rule: OutIndices,
+    hits: OutVector,
+    strangers: OutVector,
+) -> float:
+    """Give each place of the rule in turn its best candidate, until none changes.
+
+    `members` is (words, candidates), and `weights` that of a row in each word. The cluster's words
+    run from `first` to before `last`. Returns F1, less `least_gain` for each condition.
+    """
+    words, candidates = members.shape
+    places = len(rule)
+    best = 0.0
+    unchanged = 0
+    for step in range(1, MOST_ROUNDS * places):
+        place = step % places
+        old = rule[place]
+        rule[place] = ALWAYS
+        for candidate in range(as_index(candidates)):
+            hits[candidate] = 0
+            strangers[candidate] = 0
+        for word in range(as_index(words)):
+            rows = members[word, ALWAYS]
+            for other in range(places):
+                rows &= members[word, rule[other]]
+            if not rows:
+                continue
+            weight = weights[word]
+            sums = hits if first <= word < last else strangers
+            for candidate in range(as_index(candidates)):
+                sums[candidate] += weight * popcount(rows & members[word, candidate])
+
+        is_filling = step < places
+        recall_weight = FIRST_RECALL_WEIGHT if is_filling else RECALL_WEIGHT
+        others = 0
+        for other in range(places):
+            others += rule[other] != ALWAYS
+        for candidate in range(as_index(candidates)):
+            score = _f_score(hits[candidate], strangers[candidate], mass, recall_weight)
+            hits[candidate] = score - least_gain * (others + 1)
+        hits[ALWAYS] = hits[ALWAYS] + least_gain if others else -np.inf
+        chosen = as_index(old)
+        best = hits[chosen]
+        for candidate in range(as_index(candidates)):
+            if hits[candidate] > best:
+                chosen = candidate
+                best = hits[candidate]
+        rule[place] = chosen
+        unchanged = 0 if is_filling else 1 if rule[place] != old else unchanged + 1
+        if unchanged == places:
+            break
+    return best
+
+
+@kernel
+def best_gap(
+    columns: Matrix,
+    order: Indices,
+    signed_weights: Vector,
+    mass: float,
+    features: Indices,
+    bounds: Matrix,
+    place: int,
+) -> tuple[float, float]:
+    """The two neighbouring values between which one condition's threshold gives the best F1.
+
+    `columns` is (features, rows), and `order` sorts that of the condition at `place`. A row meets a
+    condition if it lies strictly within its `bounds`. A stranger's weight is negative. Both values
+    are NaN if there is no such gap.
+    """
+    n = len(order)
+    kept = np.empty(n)
+    for row in range(as_index(n)):
+        kept[row] = signed_weights[row]
+    for other in range(len(features)):
+        feature = as_index(features[other])
+        low = -np.inf if other == place else bounds[other, 0]
+        high = np.inf if other == place else bounds[other, 1]
+        for row in range(as_index(n)):
+            meets = (low < columns[feature, row]) & (columns[feature, row] < high)
+            kept[row] = kept[row] if meets else 0
+
+    is_upper = bounds[place, 1] < np.inf
+    hits = strangers = best = 0.0
+    inside = outside = previous = np.nan
+    for step in range(n):
+        row = as_index(order[step if is_upper else n - 1 - step])
+        if not kept[row]:
+            continue
+        value = columns[features[place], row]
+        score = _f_score(hits, strangers, mass, RECALL_WEIGHT)
+        if score > best and value != previous:
+            best = score
+            inside = previous
+            outside = value
+        hits += max(kept[row], 0)
+        strangers += max(-kept[row], 0)
+        previous = value
+    return inside, outside
+
+
+@kernel
+def weigh_rules(
+    X: Rows, weights: Vector, labels: Indices, used: Indices, places: IndexTable, bounds: Tiles
+) -> Array:
+    """(k, 3, lanes) sums of weight: own rows that meet a rule, all that do, and all own rows.
+
+    Condition j of cluster c holds feature `used[places[c, j]]` strictly within `bounds[c, j]`.
+    """
+    k, conditions = places.shape
+    # A tile has the used features, and then the weights and the labels.
+    tile = np.empty((len(used) + 2, DOUBLES))
+    sums = np.zeros((k, 3, DOUBLES))
+    for start in range(0, len(X), DOUBLES):
+        for lane in range(as_index(DOUBLES)):
+            row = as_index(min(start + as_int(lane), len(X) - 1))
+            for j in range(as_index(len(used))):
+                tile[j, lane] = X[row, as_index(used[j])]
+            tile[-2, lane] = weights[row] if start + as_int(lane) < len(X) else 0
+            tile[-1, lane] = labels[row]
+        weight = load(tile, len(used) * DOUBLES)
+        label = load(tile, (len(used) + 1) * DOUBLES)
+        for c in range(k):
+            meeting = weight
+            for j in range(conditions):
+                value = load(tile, places[c, j] * DOUBLES)
+                meeting = _within(bounds[c, j, 0], value, bounds[c, j, 1], meeting)
+            _add(sums, 3 * c, _within(c - 1.0, label, c + 1.0, meeting))
+            _add(sums, 3 * c + 1, meeting)
+            _add(sums, 3 * c + 2, _within(c - 1.0, label, c + 1.0, weight))
+    return sums
+
+
+@inner
+def _within(low: float, values: Any, high: float, weights: Any) -> Any:
+    """The weights, with 0 in the lanes whose value is not strictly within the bounds."""
+    return if_less(low, values, if_less(values, high, weights, 0.0), 0.0)
+
+
+@inner
+def _add(sums: Array, place: int, lanes: Any) -> None:
+    store(sums, place * DOUBLES, load(sums, place * DOUBLES) + lanes)

@@ -1,0 +1,135 @@
+"""Clusters' rules and descriptions, in the words of the file's own columns."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from service.core.explain.profiles import DISTINCTIVE_CONTRAST, Profiles
+from service.core.explain.rules import Condition
+from service.core.types import Floats, Ints
+from service.tables.recipe.kinds.category import Category
+from service.tables.recipe.kinds.flag import Flag
+from service.tables.recipe.recipe import Recipe
+
+LEAST_GROUPED = 10_000  # smaller numbers have no separator, as years have none
+PLAIN_SIZES = (1e-6, 1e15)  # outside them, a number has an exponent
+MOST_LISTED_LEVELS = 3
+NEARLY_ALL = 0.95
+SHOWN_DIGITS = 3  # of a centre that tells two clusters apart
+LEAST_DIFFERENCE = 0.05  # between such centres, in overall deviations
+
+
+def number_text(value: float) -> str:
+    """It reads back as exactly this value."""
+    if value and not PLAIN_SIZES[0] <= abs(value) < PLAIN_SIZES[1]:
+        return repr(value)
+    if abs(value) >= LEAST_GROUPED:
+        return f"{value:,}".removesuffix(".0")
+    return np.format_float_positional(value + 0.0, trim="-")
+
+
+def rule_text(conditions: list[Condition], recipe: Recipe) -> str:
+    """Columns come in the file's order, and a lower bound before an upper one."""
+    by_column = defaultdict[int, list[Condition]](list)
+    for condition in sorted(conditions, key=lambda each: (each.feature, each.bounds[1] < np.inf)):
+        by_column[int(recipe.owners[condition.feature])].append(condition)
+    return " and ".join(
+        f"{recipe.columns[place]} {comparison}"
+        for place, own in by_column.items()
+        for comparison in _comparisons(own, place, recipe)
+    )
+
+
+def _comparisons(conditions: list[Condition], place: int, recipe: Recipe) -> Iterator[str]:
+    kind = recipe.kinds[place]
+    if isinstance(kind, Category):
+        yield from _of_levels(conditions, kind, int(recipe.first_features[place]))
+        return
+    for _, operator, value in conditions:
+        if isinstance(kind, Flag) and operator == "=" and value in (0, 1):
+            yield "is true" if value else "is false"
+        else:
+            yield f"{operator} {number_text(value)}"
+
+
+def _of_levels(conditions: list[Condition], kind: Category, first_feature: int) -> list[str]:
+    """Each condition asks for one level, or rules one out."""
+
+    def text(level: int) -> str:
+        return json.dumps(kind.levels[level], ensure_ascii=False)
+
+    if wanted := [each.feature - first_feature for each in conditions if each.value]:
+        return [f"= {text(wanted[0])}"]
+    barred = [each.feature - first_feature for each in conditions]
+    left = [level for level in range(kind.width) if level not in barred]
+    if len(left) == 1:
+        return [f"= {text(left[0])}"]
+    if len(barred) > 1 and len(left) <= MOST_LISTED_LEVELS:
+        return [f"in ({', '.join(map(text, left))})"]
+    return [f"!= {text(level)}" for level in barred]
+
+
+def by_features(profiles: Profiles, position: int, recipe: Recipe) -> str:
+    """What sets a cluster apart, with at most one phrase for a category."""
+    phrases: dict[int, str] = {}
+    for feature, contrast, mean in profiles.strongest[position]:
+        is_level = recipe.is_one_hot[feature]
+        if (contrast if is_level else abs(contrast)) >= DISTINCTIVE_CONTRAST:
+            subject = recipe.first_features[recipe.owners[feature]] if is_level else feature
+            phrases.setdefault(subject, _phrase(feature, contrast > 0, mean, recipe))
+    return ", ".join(phrases.values()) or "close to the average"
+
+
+def _phrase(feature: int, is_high: bool, mean: float, recipe: Recipe) -> str:
+    answer = _answer(feature, is_high, recipe)
+    if answer is None:
+        return f"{'high' if is_high else 'low'} {recipe.features[feature]}"
+    share = mean if is_high else 1 - mean
+    how_often = "" if share >= NEARLY_ALL else "mostly " if share > 0.5 else "more often "
+    return f"{recipe.columns[recipe.owners[feature]]} is {how_often}{answer}"
+
+
+def _answer(feature: int, is_high: bool, recipe: Recipe) -> str | None:
+    """The level or the truth that a feature stands for. None for a number."""
+    place = recipe.owners[feature]
+    kind = recipe.kinds[place]
+    if isinstance(kind, Category):
+        return kind.levels[int(feature - recipe.first_features[place])]
+    if isinstance(kind, Flag):
+        return "true" if is_high else "false"
+    return None
+
+
+def told_apart(
+    descriptions: list[str], profiles: Profiles, centers: Floats, labels: Ints, recipe: Recipe
+) -> list[str]:
+    """Equal descriptions gain the figure in which their clusters differ most, or else a label."""
+    told = list(descriptions)
+    is_named = ~recipe.is_in_vector[profiles.charted]
+    for group in _equal_groups(told):
+        differences = np.ptp(profiles.charted_contrasts[group], axis=0) * is_named
+        if differences.max() >= LEAST_DIFFERENCE:
+            feature = profiles.charted[differences.argmax()]
+            for position in group:
+                told[position] += f" ({_figure(feature, centers[position, feature], recipe)})"
+    for group in _equal_groups(told):
+        for position in group:
+            told[position] = f"{descriptions[position]} (cluster {labels[position]})"
+    return told
+
+
+def _equal_groups(texts: list[str]) -> list[list[int]]:
+    positions = defaultdict[str, list[int]](list)
+    for position, text in enumerate(texts):
+        positions[text].append(position)
+    return [group for group in positions.values() if len(group) > 1]
+
+
+def _figure(feature: int, center: float, recipe: Recipe) -> str:
+    if answer := _answer(feature, True, recipe):
+        return f"{recipe.columns[recipe.owners[feature]]} is {answer} in {abs(center):.0%}"
+    is_large = abs(center) >= 10**SHOWN_DIGITS
+    rounded = round(center) if is_large else float(f"{center:.{SHOWN_DIGITS}g}")
+    return f"{recipe.features[feature]} near {number_text(float(rounded))}"
