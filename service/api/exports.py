@@ -1,32 +1,34 @@
 """Models that leave this server, and models that come from another."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
 from service.api.parameters import Ref
 from service.api.responses import respond
 from service.api.state import RequestContext, Shared
-from service.operations.exporting import export_json
+from service.operations.exporting import export
+from service.schemas.exports import ExportOptions
 
 router = APIRouter(prefix="/v1/models", tags=["models"])
-ExportFormat = Annotated[Literal["json"], Query(description="`json` holds the whole model.")]
+SQL = {"text/plain": {"schema": {"type": "string"}}}
 
 
-@router.get("/{ref}/export", response_model=dict[str, Any])
+@router.get("/{ref}/export", response_model=dict[str, Any], responses={200: {"content": SQL}})
 async def export_model(
     service: Shared,
     context: RequestContext,
     request: Request,
     ref: Ref,
-    format: ExportFormat = "json",
+    options: Annotated[ExportOptions, Query()],
 ) -> Response:
-    """The model as one JSON document, which another server can import."""
+    """The model as one JSON document, which another server can import, or as a SQL query."""
 
     def write() -> Response:
         model = service.registry.load(ref)
-        response = respond(export_json(model, context))
-        response.headers["Content-Disposition"] = f'attachment; filename="{model.id}.{format}"'
+        response = respond(export(model, options, context))
+        filename = f"{model.id}.{options.format}"
+        response.headers["Content-Disposition"] = f'attachment; filename="{filename}"'
         return response
 
     return await service.downloads.run(write, request, context)

@@ -14,8 +14,9 @@ LONGEST_NUMBER = 400  # characters: the largest float, written out in full, is s
 MAYBE_GROUPED = r"^(-?[1-9]\d{0,2}(\.\d{3})?|0)$"  # 1.234 could be a thousand and more
 CHOICES = r"\d(,\d\d?,|, |; ?)\d\d?\b"  # 1,2,4 shows that 1,3 beside it is no decimal
 
-_SIGNS = "$€£¥₹"
-_SPELT = rf"[-+−(]?[{_SIGNS}]?\s?[-−]?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s?[{_SIGNS}%]?[-)]?"
+CURRENCY_SIGNS = "$€£¥₹"
+_SIGN = f"[{CURRENCY_SIGNS}]"
+_SPELT = rf"[-+−(]?{_SIGN}?\s?[-−]?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s?({_SIGN}|%)?[-)]?"
 _SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]|#{3,}"
 _NUMBER = re.compile(f"{_SPELT}|{_SPREADSHEET_ERROR}")
 _DATE = re.compile(r"\d{1,4}\.\d\d?\.\d{1,4}")
@@ -90,8 +91,8 @@ def _undecorated(text: pl.Series) -> pl.Series:
     """Without currency signs, accountants' minuses, spaces between groups, and percent signs."""
     text = text.str.replace_all("[¹²³⁰-⁹]", "*")  # footnote marks, which NFKC would make digits
     text = text.str.normalize("NFKC").str.replace("−", "-")
-    text = text.str.replace(rf"^[{_SIGNS}]\s*-$", "0")
-    text = text.str.replace(rf"\s*[{_SIGNS}]\s*", "")
+    text = text.str.replace(rf"^{_SIGN}\s*-$", "0")
+    text = text.str.replace(rf"\s*{_SIGN}\s*", "")
     text = text.str.replace(r"^\((.*)\)$|^([^-]+)-$", "-${1}${2}")
     is_grouped = text.str.contains(r"^[-+]?\d{1,3}([ '’]\d{3})+([.,]\d*)?$")
     text = text.str.replace_all("[ '’]", "").zip_with(is_grouped.fill_null(False), text)

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
@@ -23,12 +23,20 @@ from service.tables.recipe.kinds.spellings import (
     NOT_AVAILABLE,
     by_value,
     first_spellings,
+    lowered_spellings,
+    missing_spellings,
+    shortest_number,
     spellings_of,
 )
 from service.tables.table import Table
 
+if TYPE_CHECKING:
+    from service.sql.engine import Expr, When
+    from service.tables.recipe.kinds.sql_cell import SqlCell
+
 UNSEEN = -1
 MISSING = -2
+TRUTHS = (("true", "yes", "t", "y", "1"), ("false", "no", "f", "n", "0"))
 _SHOWN = 8  # unseen values in a warning
 _CODE = re.compile(r"-?\d+|0\d.*")  # whole, or with a zero in front: its digits matter
 
@@ -79,6 +87,37 @@ class Category(Kind):
         patterns = np.eye(self.width + 2, self.width, dtype=np.float32)
         patterns[MISSING] = np.nan
         return patterns.take(self.codes(column, notices), axis=0)
+
+    def sql(self, cell: "SqlCell") -> list["Expr"]:
+        level = cell.let_level(self._sql_place(cell))
+        return [cell.sql.as_digit(level.eq(place)) for place in range(self.width)]
+
+    def _sql_place(self, cell: "SqlCell") -> "Expr":
+        """As `_place`, with null for missing."""
+        sql = cell.sql
+        text = cell.let_text(sql.call("LOWER", sql.normalized(cell.trimmed)))
+        missing = sorted(missing_spellings(cell.na_values))
+        whens: list[When] = [(sql.any_of([sql.is_null(text), sql.among(text, missing)]), None)]
+        if NOT_AVAILABLE in self.levels:
+            whens.insert(0, (cell.trimmed.eq(NOT_AVAILABLE), self.levels.index(NOT_AVAILABLE)))
+        for place, level in enumerate(self.levels):
+            whens.append((sql.among(text, lowered_spellings(level)), place))
+
+        by_number: dict[float, int | None] = dict.fromkeys(cell.codes)
+        for place, level in enumerate(self.levels):
+            if (value := shortest_number(level)) is not None:
+                by_number[value] = place
+        if by_number:
+            is_code = sql.all_of([text.like("0_%"), text.like("0.%").not_()])
+            number = cell.let_number(sql.case([(is_code.not_(), sql.parsed(text))]))
+            whens += [(number.eq(sql.value(value)), place) for value, place in by_number.items()]
+
+        # A loader may have made booleans of yes and no, and SQLite keeps those as 1 and 0.
+        for words in TRUTHS:
+            if places := [self._places[word] for word in words if word in self._places]:
+                is_boolean = sql.all_of([sql.is_text(cell.raw).not_(), sql.among(text, words)])
+                whens.append((is_boolean, places[0]))
+        return sql.case(whens, UNSEEN)
 
     def codes(self, column: Column, notices: list[Notice]) -> Ints:
         """Each cell's place among the levels, or UNSEEN or MISSING."""

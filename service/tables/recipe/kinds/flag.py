@@ -1,7 +1,7 @@
 """A column of true and false, of yes and no, or of ticks and blanks: one feature, 1 or 0."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,10 @@ from service.tables.recipe.kinds.kind import Column, Kind
 from service.tables.recipe.kinds.number import as_numbers, without_codes
 from service.tables.recipe.kinds.spellings import distinct_texts
 from service.tables.table import MOST_FAULTS
+
+if TYPE_CHECKING:
+    from service.sql.engine import Expr
+    from service.tables.recipe.kinds.sql_cell import SqlCell
 
 SAMPLE_ROWS = 100
 MOST_SPELLINGS = 100  # of true, false and missing, in letter case and padding
@@ -50,11 +54,18 @@ class Flag(Kind):
 
     def encode(self, column: Column, notices: list[Notice]) -> Floats:
         """A number stands for itself, whether or not other rows have words."""
-        digits = _DIGITS | dict.fromkeys(_TICKS, "1") if self.blank_is_false else _DIGITS
         is_words = column.cells.dtype in (pl.Boolean, pl.String)
-        values = _from_words(column, digits) if is_words else as_numbers(column)
+        values = _from_words(column, self._digits) if is_words else as_numbers(column)
         values = without_codes(values, column.na_values, column.allowance)
         return (np.where(np.isnan(values), 0, values) if self.blank_is_false else values)[:, None]
+
+    def sql(self, cell: "SqlCell") -> list["Expr"]:
+        value = cell.number_or_word({word: float(digit) for word, digit in self._digits.items()})
+        return [cell.sql.call("COALESCE", value, 0.0) if self.blank_is_false else value]
+
+    @property
+    def _digits(self) -> dict[str, str]:
+        return _DIGITS | dict.fromkeys(sorted(_TICKS), "1") if self.blank_is_false else _DIGITS
 
 
 def _are_ones_among_blanks(cells: pl.Series) -> bool:

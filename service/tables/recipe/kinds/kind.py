@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -13,6 +13,10 @@ from service.errors import Notice
 from service.phrases import quoted
 from service.tables.allowance import Allowance
 from service.tables.table import Table
+
+if TYPE_CHECKING:
+    from service.sql.engine import Expr
+    from service.tables.recipe.kinds.sql_cell import SqlCell
 
 
 class Column(NamedTuple):
@@ -56,6 +60,10 @@ class Kind(ABC):
     @abstractmethod
     def encode(self, column: Column, notices: list[Notice]) -> Floats:
         """(n, width), with NaN for missing. A row's features depend on its own cell alone."""
+
+    @abstractmethod
+    def sql(self, cell: "SqlCell") -> list["Expr"]:
+        """What `encode` gives for one row, in SQL: a float for each feature, null for missing."""
 
     def features(self, name: str) -> list[str]:
         """Their names, given the column's."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,10 @@ from service.errors import Invalid, Notice
 from service.tables.allowance import Allowance
 from service.tables.read.decimals import parse_numbers
 from service.tables.recipe.kinds.kind import Column, Kind
+
+if TYPE_CHECKING:
+    from service.sql.engine import Expr
+    from service.tables.recipe.kinds.sql_cell import SqlCell
 
 # At a time. Polars' allocator keeps what it frees, so a copy made there would stay resident.
 CONVERTED_ROWS = 2**16
@@ -30,6 +34,9 @@ class Number(Kind):
 
     def encode(self, column: Column, notices: list[Notice]) -> Floats:
         return without_codes(as_numbers(column), column.na_values, column.allowance)[:, None]
+
+    def sql(self, cell: "SqlCell") -> list["Expr"]:
+        return [cell.number()]
 
 
 def as_numbers(column: Column) -> Floats:
@@ -57,9 +64,13 @@ def without_codes(values: Floats, na_values: Sequence[str], allowance: Allowance
     """With NaN for those of `na_values` that are numbers, however the cell spelt them."""
     if not na_values:
         return values
-    pointed = pl.Series(na_values).str.strip_chars().str.replace(",", ".")
-    codes = pointed.cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    codes = numeric_codes(na_values)
     if not len(codes):
         return values
     with allowance.holding(values.nbytes + 2 * values.size):
         return np.where(np.isin(values, codes.astype(values.dtype)), np.nan, values)
+
+
+def numeric_codes(na_values: Sequence[str]) -> Floats:
+    pointed = pl.Series(na_values, dtype=pl.String).str.strip_chars().str.replace(",", ".")
+    return pointed.cast(pl.Float64, strict=False).drop_nulls().to_numpy()

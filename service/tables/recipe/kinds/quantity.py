@@ -1,7 +1,7 @@
 """A column of numbers that are all written with one unit, such as "5 kg": one feature."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
@@ -12,6 +12,10 @@ from service.tables.read.numbers import present_cells, spread_sample
 from service.tables.read.units import Unit, shared_unit
 from service.tables.recipe.kinds.kind import Column, Kind
 from service.tables.recipe.kinds.number import as_numbers, without_codes
+
+if TYPE_CHECKING:
+    from service.sql.engine import Expr
+    from service.tables.recipe.kinds.sql_cell import SqlCell
 
 SAMPLE_ROWS = 200
 
@@ -49,3 +53,6 @@ class Quantity(Kind):
         else:
             values = as_numbers(column)
         return without_codes(values, column.na_values, column.allowance)[:, None]
+
+    def sql(self, cell: "SqlCell") -> list["Expr"]:
+        return [cell.number(self.unit)]

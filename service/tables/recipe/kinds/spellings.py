@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +34,7 @@ def spellings_of(column: Column, keeps_na: bool = False) -> Iterator[Spellings]:
             f"The column {column.quoted_name} holds no plain values to use as categories."
         )
     codes = [each.strip() for each in column.na_values]
-    missing = _MISSING | {code.lower() for code in codes}
+    missing = missing_spellings(codes)
     missing_numbers = set(map(by_value, codes))
 
     def tidied(cell: str | None) -> str | None:
@@ -51,6 +51,18 @@ def spellings_of(column: Column, keeps_na: bool = False) -> Iterator[Spellings]:
     for cells in _as_sent(column):
         distinct, places = distinct_texts(cells.cast(pl.String))
         yield Spellings(list(map(tidied, distinct)), places)
+
+
+def missing_spellings(na_values: Sequence[str]) -> set[str]:
+    return _MISSING | {code.strip().lower() for code in na_values}
+
+
+def lowered_spellings(level: str) -> list[str]:
+    """What SQL's LOWER makes of a level's usual spellings, even where it knows only ASCII."""
+    cases = {level, level.lower(), level.upper(), level.title(), level.capitalize()}
+    alike = [text for text in cases if text.lower() == level.lower()]
+    forms = {unicodedata.normalize(form, text) for text in alike for form in ("NFC", "NFD")}
+    return sorted({level.lower(), *(text.encode().lower().decode() for text in forms)})
 
 
 def distinct_texts(text: pl.Series) -> tuple[list[str | None], Ints]:
@@ -75,6 +87,11 @@ def by_value(text: str) -> str:
     if not _PLAIN_NUMBER.fullmatch(text):
         return text
     return orjson.dumps(float(text)).decode().removesuffix(".0")
+
+
+def shortest_number(text: str) -> float | None:
+    """The number that `by_value` spells so, if there is one."""
+    return float(text) if _PLAIN_NUMBER.fullmatch(text) and by_value(text) == text else None
 
 
 def first_spellings(column: Column, most: int) -> list[str]:

@@ -1,7 +1,7 @@
 """A column of lists of numbers, such as embeddings: one feature for each place in the list."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,10 @@ from service.errors import Invalid, Notice
 from service.tables.allowance import SLICE_BYTES
 from service.tables.recipe.kinds.kind import Column, Kind
 from service.tables.recipe.kinds.number import without_codes
+
+if TYPE_CHECKING:
+    from service.sql.engine import Expr
+    from service.tables.recipe.kinds.sql_cell import SqlCell
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,16 @@ class Vector(Kind):
                 column.allowance.run.check()
                 self._fill(values[start : start + step], cells.slice(start, step))
         return without_codes(values, column.na_values, column.allowance)
+
+    def sql(self, cell: "SqlCell") -> list["Expr"]:
+        sql = cell.sql
+        is_misshapen = sql.length(cell.raw).neq(self.length)
+        values = []
+        for place in range(self.length):
+            item = sql.as_float(sql.item(cell.raw, place))
+            number = sql.case([(is_misshapen, cell.UNREADABLE)], item)
+            values.append(cell.without_codes(cell.let_number(number, f"item{place}_of")))
+        return values
 
     def _check(self, column: Column) -> None:
         inner = getattr(column.cells.dtype, "inner", pl.String)

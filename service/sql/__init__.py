@@ -1,0 +1,1 @@
+"""Writing SQL for several databases. Import it late: sqlglot would slow every start."""

@@ -1,0 +1,140 @@
+"""Where the databases differ."""
+
+import re
+
+from sqlglot import exp
+
+from service.errors import Invalid
+from service.phrases import quoted
+from service.sql.engine import PADDING, Engine, Expr, RowEngine
+
+
+class Postgres(RowEngine):
+    dialect = "postgres"
+    title = "PostgreSQL"
+    refuses_underflow = True
+
+    NAME_BYTES = 63  # the rest of a name is dropped
+    # Few enough digits that no cast is out of range, which would be an error.
+    NUMBER = "^[-+]?([0-9]{1,99}([.][0-9]{0,99})?|[.][0-9]{1,99})([eE][-+]?[01]?[0-9]{1,2})?$"
+
+    def is_text(self, cell: Expr) -> Expr:
+        regtype = exp.DataType.build("regtype", dialect=self.dialect)
+        types = (
+            exp.Cast(this=self.value(name), to=regtype) for name in ("text", "varchar", "char")
+        )
+        return self.among(self.call("PG_TYPEOF", cell), types)
+
+    def parsed(self, text: Expr) -> Expr:
+        is_number = exp.RegexpLike(this=text, expression=self.value(self.NUMBER))
+        return self.case([(is_number, self.as_float(text))])
+
+    def padding(self) -> Expr:
+        return exp.ByteString(this=PADDING)  # as e'...'
+
+    def normalized(self, text: Expr) -> Expr:
+        return self.call("NORMALIZE", text, exp.var("NFKC"))
+
+    def column_key(self, name: str) -> str:
+        return name.encode()[: self.NAME_BYTES].decode(errors="ignore")
+
+    def lateral(self, select: exp.Select, alias: str) -> Expr:
+        return exp.Lateral(this=select.subquery(alias, copy=False))
+
+
+class SQLite(RowEngine):
+    dialect = "sqlite"
+    title = "SQLite"
+
+    def is_text(self, cell: Expr) -> Expr:
+        return self.call("TYPEOF", cell).eq("text")
+
+    def is_nan(self, number: Expr) -> None:
+        return None
+
+    def parsed(self, text: Expr) -> Expr:
+        """A cast makes 0 of any word, but a comparison converts only text that is a number."""
+        return self.case([(self.as_float(text).eq(text), self.as_float(text))])
+
+    def padding(self) -> Expr:
+        return self.call("CHAR", *map(ord, PADDING))
+
+    def translated(self, text: Expr, replacements: dict[str, str]) -> Expr:
+        for old, new in replacements.items():
+            text = self.call("REPLACE", text, old, new)
+        return text
+
+    def length(self, cell: Expr) -> Expr:
+        return self.call("JSON_ARRAY_LENGTH", cell)
+
+    def item(self, cell: Expr, place: int) -> Expr:
+        return self.call("JSON_EXTRACT", cell, f"$[{place}]")
+
+    def lateral(self, select: exp.Select, alias: str) -> Expr:
+        """Only a table-valued function may refer to the tables before it."""
+        each = self.call("JSON_EACH", self.call("JSON_ARRAY", select.subquery(copy=False)))
+        return exp.Table(this=each, alias=exp.TableAlias(this=exp.to_identifier(alias)))
+
+
+class DuckDB(Engine):
+    dialect = "duckdb"
+    title = "DuckDB"
+
+    def spelt(self, number: float) -> str:
+        """Without an exponent it would be a decimal, which may round to another float."""
+        text = repr(number)
+        return text if "e" in text else f"{text}e0"
+
+    def is_text(self, cell: Expr) -> Expr:
+        return self.call("TYPEOF", cell).eq("VARCHAR")
+
+    def padding(self) -> Expr:
+        return exp.ByteString(this=PADDING)  # as e'...'
+
+
+class Warehouse(Engine):
+    """It takes a query of limited length."""
+
+    most_characters = 10**6
+
+    def square(self, operand: Expr) -> Expr:
+        return self.call("POWER", operand, 2)
+
+
+class BigQuery(Warehouse):
+    dialect = "bigquery"
+    title = "BigQuery"
+
+    UNSUPPORTED = re.compile(r'[!"$()*,./;?@\[\\\]^`{}~]')  # in a column's name
+
+    def is_text(self, cell: Expr) -> Expr:
+        return self.call("TYPEOF", cell).eq("STRING")
+
+    def is_nan(self, number: Expr) -> Expr:
+        return self.call("IS_NAN", number)
+
+    def normalized(self, text: Expr) -> Expr:
+        return self.call("NORMALIZE", text, exp.var("NFKC"))
+
+    def column_name(self, name: str) -> str:
+        """As a load job with the character map V2 renames it."""
+        return self.UNSUPPORTED.sub("_", name)
+
+    def table(self, name: str) -> exp.Table:
+        if "`" in name:
+            raise Invalid(f"`table` is {quoted(name)}. Write it without backticks.")
+        return super().table(name)
+
+
+class Snowflake(Warehouse):
+    dialect = "snowflake"
+    title = "Snowflake"
+
+    def is_text(self, cell: Expr) -> Expr:
+        return self.call("IS_VARCHAR", self.call("TO_VARIANT", cell))
+
+    def column_key(self, name: str) -> str:
+        return name
+
+
+ENGINES = {each.dialect: each() for each in (Postgres, SQLite, DuckDB, BigQuery, Snowflake)}
