@@ -13,6 +13,7 @@ from benchmarks import (
     embeddings,
     family,
     kmeans,
+    line,
     models,
     scale,
     serving,
@@ -26,6 +27,7 @@ SUITES = {
     for module in (
         tables,
         kmeans,
+        line,
         serving,
         family,
         models,
