@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from service.core.breaks import find_breaks
 from service.core.trace import Step
 from service.registry.model import Model, timestamp
 from service.schemas.answers import OWN_OUTPUTS
@@ -43,7 +42,7 @@ def model_document(model: Model, aliases: list[str]) -> dict[str, Any]:
             {"name": name, "reason": reason} for name, reason in model.ignored_columns.items()
         ],
         "centers": model.in_input_units(model.clustering.centers[model.order]),
-        "breaks": find_breaks(model.clustering.state, model.clustering.metric, model.recipe),
+        "breaks": model.breaks,
         "clusters": _clusters(model),
         "inertia": model.inertia,
         "objective": model.objective,

@@ -10,6 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from service.core.algorithms.contract import Details
+from service.core.breaks import find_breaks
 from service.core.clustering import Clustering
 from service.core.declarations import LARGEST_INERTIA, OnePer, integers, reals, shares
 from service.core.explain.column_drift import Baseline
@@ -126,6 +127,11 @@ class Model:
     def order(self) -> Ints:
         """Positions, by rising label: the order of `clusters` in an answer."""
         return self.labels.argsort()
+
+    @cached_property
+    def breaks(self) -> Floats | None:
+        """(k - 1,) where one feature passes from cluster to cluster. A break belongs below."""
+        return find_breaks(self.clustering.state, self.clustering.metric, self.recipe)
 
     @cached_property
     def _labels_then_none(self) -> Ints:
