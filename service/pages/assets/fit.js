@@ -1,22 +1,24 @@
 // The form that clusters a file.
 
 import { callForJson } from "./api.js";
-import { action, byId, counted, element } from "./dom.js";
+import { action, byId, element } from "./dom.js";
 import { runJob } from "./jobs.js";
 
-export let lastFit = null; // the job, and the file that it clustered
+export let lastFit = null; // the job, the file that it clustered, and how that was read
 let file = null;
 let columnsAreChosen = false; // by the person; otherwise the service picks them
 
 const tickBoxes = () => [...byId("columns").querySelectorAll("input")];
+const readingFields = () => [...byId("reading").querySelectorAll("input")];
 
 function chooseFile(chosen) {
   if (!chosen) return;
   file = chosen;
   lastFit = null;
   byId("file-name").textContent = file.name;
-  byId("file-note").textContent = `${counted(Math.ceil(file.size / 1000), "kilobyte")} · choose another`;
+  byId("file-note").textContent = "Choose or drop another";
   byId("file").value = ""; // so that the same file can be chosen again, after an edit
+  for (const field of readingFields()) field.value = "";
   byId("typed").hidden = false;
   byId("ticked").hidden = true;
 }
@@ -55,14 +57,16 @@ async function fit() {
   if (!file) throw new Error("Choose a file first.");
   const sent = file;
   const columns = chosenColumns();
+  const given = [...new FormData(byId("fit-form"))].filter(([, value]) => value);
+  const reading = given.filter(([name]) => readingFields().some((field) => field.name === name));
   const fields = [
-    ...[...new FormData(byId("fit-form"))].filter(([, value]) => value),
+    ...given,
     ...columns.map((name) => ["columns", name]),
     ["tags", JSON.stringify({ file: sent.name })],
   ];
   const job = await runJob("fit", sent, fields, "Clustering");
   const model = await callForJson("GET", `/v1/models/${job.model_id}`);
-  lastFit = { job, file: sent };
+  lastFit = { job, file: sent, reading };
   if (sent === file) {
     columnsAreChosen = columns.length > 0;
     offerColumns(model);

@@ -58,11 +58,12 @@ async function submit(kind, file, fields, signal) {
   }
 }
 
-/** A browser refuses a file that changed after it was chosen, as if the network had failed. */
 async function checkReadable(file) {
+  if (!file.size) throw new Error(`${file.name} is empty.`);
   try {
     await file.slice(0, 1).arrayBuffer();
   } catch {
+    // Sending it would look like a failure of the network.
     throw new Error(`${file.name} has changed or cannot be opened. Choose the file again.`);
   }
 }

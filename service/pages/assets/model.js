@@ -61,15 +61,16 @@ async function saveNames() {
   await showModel(model.id);
 }
 
-async function label(file) {
-  const fields = [["model", model.id]];
+async function label(file, reading = []) {
+  const fields = [["model", model.id], ...reading];
   if (hasNames()) fields.push(["include", "names"]);
   await saveLabelled(await runJob("predict", file, fields, "Labelling"), file);
 }
 
 /** The fit's own file has no later names. Predicting its rows gives the same labels, with them. */
 function download() {
-  return hasNames() ? label(lastFit.file) : saveLabelled(lastFit.job, lastFit.file);
+  const { job, file, reading } = lastFit;
+  return hasNames() ? label(file, reading) : saveLabelled(job, file);
 }
 
 async function exportAs(format, options = []) {
