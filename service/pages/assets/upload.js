@@ -23,7 +23,8 @@ async function offerChoices() {
   const offer = (id, names) => byId(id).append(...names.map((name) => new Option(name)));
   offer("algorithm", components.schemas.ModelSummary.properties.algorithm.enum);
   const { parameters } = paths["/v1/models/{ref}/export"].get;
-  offer("dialect", parameters.find(({ name }) => name === "dialect").schema.enum);
+  const [dialect] = parameters.find(({ name }) => name === "dialect").schema.anyOf; // or null
+  offer("dialect", dialect.enum);
 }
 
 // The service sends this page in place of a report that needs a key.
