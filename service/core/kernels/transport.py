@@ -1,0 +1,349 @@
+"""Rows sent to clusters of bounded load at the least cost: a transport problem with few sinks.
+
+A row goes where its squared distance plus the cluster's *price* is least. A *share* is the part of
+a row's weight that one cluster holds. The *gap* from cluster a to b is the least that any row of a
+adds to its squared distance by going to b.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from service.core.kernels.compiler import (
+    Array,
+    Indices,
+    Matrix,
+    OutIndices,
+    OutMatrix,
+    OutVector,
+    Vector,
+    as_index,
+    as_int,
+    inner,
+    kernel,
+)
+from service.core.kernels.lanes import DOUBLES, filled, if_less, load, maximum, minimum, store
+from service.core.kernels.tiles import SPARE_ROWS, SQUARED, aligned, distance, sum_terms
+
+NONE = -1
+SAME_GAP = 1e-9  # gaps that differ by a smaller share were only summed in another order
+
+
+@kernel
+def cheapest(
+    X: Matrix,
+    centers: Matrix,
+    prices: Vector,
+    keep_labels: bool,
+    labels: OutIndices,
+    margins: OutVector,
+    gaps: OutMatrix,
+) -> None:
+    """Fill in each row's cheapest cluster, unless `keep_labels`, and how much dearer its second is.
+    Lower the (k, k) `gaps` to those of these rows."""
+    k, d = centers.shape
+    tile = aligned(d, DOUBLES, np.float64)
+    raw = aligned(k + SPARE_ROWS, DOUBLES, np.float64)
+    report = aligned(2, DOUBLES, np.float64)
+    for start in range(0, len(X), DOUBLES):
+        for lane in range(DOUBLES):
+            row = as_index(min(start + lane, len(X) - 1))
+            for j in range(d):
+                tile[j, lane] = X[row, j]
+        sum_terms(SQUARED, tile, centers, 0, k, raw)
+        label = filled(tile, 0)
+        best = second = filled(tile, np.inf)
+        for c in range(k):
+            cost = load(raw, c * DOUBLES) + prices[c]
+            label = if_less(cost, best, c, label)
+            second = minimum(maximum(cost, best), second)
+            best = minimum(cost, best)
+        store(report, 0, label)
+        store(report, DOUBLES, second - best)
+        for lane in range(min(DOUBLES, len(X) - start)):
+            row = as_index(start + lane)
+            if not keep_labels:
+                labels[row] = as_int(report[0, lane])
+            margins[row] = report[1, lane]
+            own = as_index(labels[row])
+            to_own = raw[own, lane]
+            for c in range(k):
+                gap = raw[c, lane] - to_own
+                if gap < gaps[own, c]:
+                    gaps[own, c] = gap
+
+
+class Shares(NamedTuple):
+    """Share i < n is row i's first. Later ones are chained by cluster and by row."""
+
+    rows: Array
+    clusters: Array
+    weights: Array
+    next_in_cluster: Array
+    next_of_row: Array
+    newest: Array  # (k,) the head of each cluster's chain
+
+
+class Members(NamedTuple):
+    """The first shares, sorted by cluster."""
+
+    rows: Array
+    starts: Array
+    margins: Array  # in the same order
+    prices: Array  # at which the margins were measured
+
+
+class Shortlists(NamedTuple):
+    """For each pair of clusters, the few shares that move most cheaply, cheapest first."""
+
+    shares: Array  # (k, k, depth)
+    gaps: Array  # (k, k, depth)
+    lengths: Array  # (k, k)
+
+
+@inner
+def _enlist(lists: Shortlists, a: int, b: int, share: int, gap: float) -> None:
+    """Insert a share in order. A full list loses its dearest."""
+    place = min(lists.lengths[a, b], lists.gaps.shape[2] - 1)
+    lists.lengths[a, b] = place + 1
+    shares = lists.shares[a, b]
+    gaps = lists.gaps[a, b]
+    while place > 0 and gaps[place - 1] > gap:
+        shares[place] = shares[place - 1]
+        gaps[place] = gaps[place - 1]
+        place -= 1
+    shares[place] = share
+    gaps[place] = gap
+
+
+@inner
+def _refill(
+    X: Array, centers: Array, members: Members, shares: Shares, lists: Shortlists, a: int, b: int
+) -> int:
+    """Search cluster a for an empty shortlist to b. Returns the work done."""
+    k, d = centers.shape
+    dearest = np.inf
+    discount = members.prices[b] - members.prices[a]
+    place = as_int(members.starts[a])
+    end = as_int(members.starts[a + 1])
+    newcomer = as_int(shares.newest[a])
+    work = end - place
+    while True:
+        while place < end and members.margins[as_index(place)] > dearest + discount:
+            place += 1
+        if place < end:
+            share = as_int(members.rows[place])
+            place += 1
+        elif newcomer != NONE:
+            share = newcomer
+            newcomer = as_int(shares.next_in_cluster[share])
+        else:
+            return work
+        if shares.weights[share] > 0:
+            row = shares.rows[share]
+            gap = distance(X, row, centers, b, False) - distance(X, row, centers, a, False)
+            work += 2 * d
+            if gap < dearest:
+                _enlist(lists, a, b, share, gap)
+                if lists.lengths[a, b] == lists.gaps.shape[2]:
+                    dearest = lists.gaps[a, b, -1]
+
+
+@inner
+def _drop_departed(shares: Shares, lists: Shortlists, a: int, b: int) -> None:
+    """Take the shares that are now empty off the head of a shortlist."""
+    listed = lists.shares[a, b]
+    gaps = lists.gaps[a, b]
+    length = lists.lengths[a, b]
+    gone = 0
+    while gone < length and shares.weights[listed[gone]] == 0:
+        gone += 1
+    if gone:
+        for place in range(length - gone):
+            listed[place] = listed[as_index(place + gone)]
+            gaps[place] = gaps[as_index(place + gone)]
+        lists.lengths[a, b] = length - gone
+
+
+@inner
+def _share_in(shares: Shares, row: int, cluster: int, unused: int) -> int:
+    """The row's share in the cluster. If it never had one, `unused` becomes that."""
+    share = row
+    while shares.clusters[share] != cluster:
+        if shares.next_of_row[share] == NONE:
+            shares.next_of_row[share] = unused
+            shares.rows[unused] = row
+            shares.clusters[unused] = cluster
+            shares.weights[unused] = 0
+            shares.next_of_row[unused] = NONE
+            shares.next_in_cluster[unused] = shares.newest[cluster]
+            shares.newest[cluster] = unused
+        share = as_int(shares.next_of_row[share])
+    return share
+
+
+@inner
+def _arrive(
+    X: Array, centers: Array, shares: Shares, lists: Shortlists, gaps: Array, share: int
+) -> None:
+    """Offer a share that has just come to its cluster to every other."""
+    row = shares.rows[share]
+    a = as_int(shares.clusters[share])
+    to_own = distance(X, row, centers, a, False)
+    for b in range(len(centers)):
+        gap = distance(X, row, centers, b, False) - to_own
+        gaps[a, b] = min(gaps[a, b], gap)
+        length = lists.lengths[a, b]
+        if length and gap < lists.gaps[a, b, length - 1]:
+            _enlist(lists, a, b, share, gap)
+
+
+@inner
+def _shortest_path(
+    gaps: Array, prices: Array, excess: Array, source: int, lengths: Array, previous: Array
+) -> tuple[int, int]:
+    """Dijkstra's search for the nearest node that lacks weight. It raises the prices of the nodes
+    that it passes, so that the path costs nothing. Returns that node or `NONE`, and the work."""
+    nodes = len(prices)
+    tentative = lengths[0]  # -1 once a node is settled
+    settled = lengths[1]
+    for node in range(nodes):
+        tentative[node] = settled[node] = np.inf
+    here = source
+    length = 0.0
+    work = 0
+    while excess[here] >= 0:
+        settled[here] = length
+        tentative[here] = -1
+        edges = gaps[here]
+        start = length - prices[here]
+        for node in range(nodes):
+            through = max(start + edges[node] + prices[node], length)
+            is_shorter = through < tentative[node]
+            tentative[node] = through if is_shorter else tentative[node]
+            previous[node] = here if is_shorter else previous[node]
+        work += nodes
+        length = np.inf
+        for node in range(nodes):
+            if 0 <= tentative[node] < length:
+                here = node
+                length = tentative[node]
+        if length == np.inf:
+            return NONE, work
+    for node in range(nodes):
+        prices[node] += max(length - settled[node], 0.0)
+    return here, work
+
+
+@kernel
+def rebalance(
+    X: Matrix,
+    centers: Matrix,
+    member_rows: Indices,
+    member_starts: Indices,
+    member_margins: Vector,
+    gaps: OutMatrix,
+    prices: OutVector,
+    excess: OutVector,
+    room: OutMatrix,
+    rows: OutIndices,
+    clusters: OutIndices,
+    weights: OutVector,
+    depth: int,
+    dust: float,
+    most_work: int,
+) -> tuple[int, bool]:
+    """Successive shortest paths (Ahuja, Magnanti and Orlin 1993, 9.7), on a graph of the clusters.
+
+    Node k is the sink, to which each cluster owes a quota within its bounds. `room`, (2, k), is how
+    far each quota may rise and fall, and `excess` is what each node holds beyond what it owes. A
+    gap may be too low once its row has left, so a path is checked before it is used.
+
+    The shares are in `rows`, `clusters` and `weights`. Returns their count, and whether no excess
+    above `dust` is left. If the work or the shares run out first, the prices are still a gain.
+    """
+    k = sink = len(centers)
+    count = len(X)
+    shares = Shares(
+        rows,
+        clusters,
+        weights,
+        np.empty(len(rows), np.int32),
+        np.empty(len(rows), np.int32),
+        np.empty(k, np.int32),
+    )
+    members = Members(member_rows, member_starts, member_margins, np.empty(k))
+    lists = Shortlists(
+        np.empty((k, k, depth), np.int32), np.empty((k, k, depth)), np.empty((k, k), np.int32)
+    )
+    for row in range(count):
+        shares.next_of_row[row] = NONE
+    for a in range(k):
+        shares.newest[a] = NONE
+        members.prices[a] = prices[a]
+        for b in range(k):
+            lists.lengths[a, b] = 0
+    lengths = np.empty((2, k + 1))
+    previous = np.empty(k + 1, np.int32)
+    path = np.empty(k + 1, np.int32)  # the share that moves into each node
+
+    work = 0
+    while work < most_work and count + k <= len(rows):
+        source = sink
+        for a in range(k):
+            source = a if excess[a] > excess[source] else source
+            gaps[a, sink] = 0 if room[0, a] > 0 else np.inf
+            gaps[sink, a] = 0 if room[1, a] > 0 else np.inf
+        if excess[source] <= dust:
+            return count, True
+        target, searched = _shortest_path(gaps, prices, excess, source, lengths, previous)
+        if target == NONE:  # what is left is rounding
+            return count, True
+        work += searched
+
+        # Check the path, and find how much it can carry.
+        amount = min(excess[source], -excess[target])
+        b = target
+        while b != source:
+            a = as_int(previous[b])
+            if b == sink:
+                amount = min(amount, room[0, a])
+            elif a == sink:
+                amount = min(amount, room[1, b])
+            else:
+                _drop_departed(shares, lists, a, b)
+                if not lists.lengths[a, b]:
+                    work += _refill(X, centers, members, shares, lists, a, b)
+                gap = lists.gaps[a, b, 0] if lists.lengths[a, b] else np.inf
+                if gap - gaps[a, b] < SAME_GAP * abs(gap) or gap <= gaps[a, b]:
+                    path[b] = lists.shares[a, b, 0]
+                    amount = min(amount, weights[path[b]])
+                else:
+                    amount = 0.0
+                gaps[a, b] = gap
+            b = a
+        if amount == 0:
+            continue
+
+        excess[source] -= amount
+        excess[target] += amount
+        b = target
+        while b != source:
+            a = as_int(previous[b])
+            if sink in (a, b):
+                rise = amount if b == sink else -amount
+                room[0, min(a, b)] -= rise
+                room[1, min(a, b)] += rise
+            else:
+                weights[path[b]] -= amount
+                _drop_departed(shares, lists, a, b)
+                if lists.lengths[a, b]:
+                    gaps[a, b] = lists.gaps[a, b, 0]
+                share = _share_in(shares, as_int(rows[path[b]]), b, count)
+                count += share == count
+                if weights[share] == 0:
+                    _arrive(X, centers, shares, lists, gaps, share)
+                    work += centers.size
+                weights[share] += amount
+            b = a
+    return count, False
