@@ -1,0 +1,147 @@
+"""k-means with bounds on each cluster's rows or weight.
+
+Lloyd's assignment becomes a transport problem (Bradley, Bennett and Demiriz 2000). Its dual gives
+each cluster a price, and a row then belongs where its squared distance plus that price is least.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from service.core.bounded.bounds import Bounds, Load, Sizes, number, rounded_up
+from service.core.bounded.partition import Bounded
+from service.core.bounded.prices import interior_prices
+from service.core.bounded.rounding import Rounding, Whole
+from service.core.bounded.search import EFFORTS, Search, from_cold, refined, samples, step_work
+from service.core.bounded.transport import LISTED_A_ROW
+from service.core.lloyd import Ending, Lloyd
+from service.core.placing import Placed
+from service.core.rows import Nearest, Points
+from service.core.states import Means
+from service.core.trace import Path
+from service.core.types import FLOAT_BYTES, Cost, EffortName, Floats, InitName, Ints
+from service.errors import Invalid
+
+__all__ = ["Load", "Problem", "Sizes", "cost"]
+
+PRICE_REACH = 0.01  # of a row's mean cost: how far a price may move to clear the rows
+MOST_ROUNDINGS = 8
+
+USUAL_STEPS = 30  # of Lloyd on all rows, with those on the samples
+ROW_COPIES = 2  # merged and shuffled, and then with the samples or in float64
+ROW_BYTES = 200 + 12 * LISTED_A_ROW  # two flows, a rounding, and a row's part of the shortlists
+PAIR_BYTES = 48  # for each pair of clusters: a shortlist, and the gaps as they are merged
+
+
+class Solved(NamedTuple):
+    state: Means
+    rows: Nearest
+    ending: Ending
+    parted_rows: int  # those that the state labels otherwise
+    path: Path | None
+
+
+class Problem:
+    """Rows that are to form k clusters of these sizes. Raises if they plainly cannot."""
+
+    def __init__(self, points: Points, k: int, sizes: Sizes) -> None:
+        self.points = points
+        self.k = k
+        self.sizes = sizes
+        self.load = Load(points.n, points.given_weights)
+        self.required = sizes.required(self.load, k)
+        self.wanted = sizes.wanted(self.load, k)
+
+    def is_met_by(self, labels: Ints) -> bool:
+        return self.wanted.hold(np.bincount(labels, self.points.given_weights, self.k))
+
+    def from_start(self, centers: Floats, lloyd: Lloyd, trace: bool) -> Solved:
+        """Lloyd's steps alone."""
+        rounding = self._rounding()
+        partition = from_cold(rounding.distinct, centers, self.wanted, None)
+        path = BoundedPath(centers, rounding) if trace else None
+        return self._finished(partition, rounding, lloyd, path)
+
+    def searched(
+        self, first: Floats, lloyd: Lloyd, effort: EffortName, init: InitName, starts: int | None
+    ) -> Solved:
+        """`first` holds the centres to try first."""
+        rounding = self._rounding()
+        limits = EFFORTS[effort]
+        least_rows = max(limits.rows, limits.rows_a_cluster * self.k)
+        smallest, *larger = reversed(samples(rounding.distinct, first, least_rows))
+        if not larger:  # the last digits of so few rows cost nothing
+            lloyd = replace(lloyd, least_shift=0)
+        has_rows = not larger and self.load.weights is None
+        best = Search(smallest, self.wanted, lloyd, limits, has_rows).best(first, init, starts)
+        return self._finished(refined(best, larger, lloyd), rounding, lloyd, None)
+
+    def _rounding(self) -> Rounding:
+        return Rounding(self.points, self.load, self.required, self.wanted)
+
+    def _finished(
+        self, partition: Bounded, rounding: Rounding, lloyd: Lloyd, path: Path | None
+    ) -> Solved:
+        ending = replace(lloyd, watch=path.add if path else None).settle(partition)
+        best = rounding.whole(partition.centers, partition.flow)
+        if self.load.weights is not None and not path and ending.converged:
+            best = self._recentered(best, rounding, lloyd)
+        if not self.required.hold(best.loads):
+            raise self._too_hard(best.loads)
+
+        reach = PRICE_REACH * best.cost / self.load.total
+        flow = best.flow
+        prices = interior_prices(rounding.distinct, best.centers, flow.prices, flow.labels(), reach)
+        state = Means(best.centers, prices)
+        parted = np.count_nonzero(state.labels(self.points) != best.labels)
+        return Solved(state, Nearest(best.labels, best.raw), ending, int(parted), path)
+
+    def _recentered(self, best: Whole, rounding: Rounding, lloyd: Lloyd) -> Whole:
+        """Rounding moves the means, so go on with Lloyd's steps on whole rows."""
+        last = best
+        for _ in range(MOST_ROUNDINGS):
+            if not last.loads.all():
+                break
+            means = self.points.cluster_means(last.labels)
+            is_still = np.square(means - last.centers).sum() <= lloyd.least_shift
+            if is_still and self.required.hold(best.loads):
+                break
+            partition = Bounded(rounding.distinct, means, self.wanted, last.flow.prices)
+            last = rounding.whole(means, partition.flow)
+            best = min(best, last, key=rounding.rank)
+        return best
+
+    def _too_hard(self, loads: Floats) -> Invalid:
+        balance = np.abs(loads / loads.mean() - 1).max()
+        return Invalid(
+            f"No way was found to hold {self.sizes.in_words} with k={self.k}, since a row's weight "
+            f"cannot be split. The nearest had weights from {number(loads.min())} to "
+            f"{number(loads.max())}, which is `balance`={rounded_up(balance)}. Use wider bounds, "
+            "another k, or `balance`=0 alone for as equal as can be."
+        )
+
+
+class BoundedPath(Path):
+    """A trace whose labels hold the bounds at every step."""
+
+    def __init__(self, start: Floats, rounding: Rounding) -> None:
+        super().__init__(start, rounding.rows.run)
+        self.rounding = rounding
+
+    def labels(self, centers: Floats, rows: Placed) -> Ints:
+        rounding = self.rounding
+        partition = from_cold(rounding.distinct, centers, rounding.wanted, None)
+        whole = rounding.whole(centers, partition.flow)
+        state = Means(centers, partition.prices - partition.prices.min())
+        return rows.assign(state, Nearest(whole.labels, whole.raw)).labels
+
+
+def cost(points: Points, k: int, effort: EffortName) -> Cost:
+    """Beyond that of the fit with no bounds, which comes first."""
+    by_row = ROW_BYTES + ROW_COPIES * FLOAT_BYTES * points.d
+    by_pair = PAIR_BYTES + FLOAT_BYTES * points.run.threads
+    return Cost(
+        memory=by_row * points.n + by_pair * k * k,
+        work=EFFORTS[effort].work + USUAL_STEPS * step_work(points.n, points.d, k) + k**3,
+    )
