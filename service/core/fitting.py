@@ -108,7 +108,7 @@ def fit(
             Nearest(labels[training.point_of_row], raw[training.point_of_row])
         )
     else:
-        assignment = rows.sample.assign(fitted.state)
+        assignment = rows.sample.assign(fitted.state, fitted.assignment if params.sizes else None)
     labelling = label(rows, fitted.state, assignment)
     _require_no_empty_cluster(fitted, labelling.totals)
     if len(fitted.state.centers) == 1 and params.clusters != 1:

@@ -59,8 +59,14 @@ class Placed:
             )
         return points
 
-    def assign(self, state: State) -> Assignment:
-        return self.assignment(state.assign(self.points))
+    def assign(self, state: State, counted: Nearest | None = None) -> Assignment:
+        """`counted` overrules the state on the rows that count, as a fit's size bounds may."""
+        nearest = state.assign(self.points)
+        if counted:
+            rows = self.counting_rows()
+            for of_all, of_counted in zip(nearest, counted, strict=True):
+                of_all[slice(None) if rows is None else rows] = of_counted
+        return self.assignment(nearest)
 
     def assignment(self, nearest: Nearest) -> Assignment:
         distances = self.points.metric.from_raw(nearest.raw)

@@ -7,14 +7,20 @@ from typing import Annotated, ClassVar, Self
 
 import numpy as np
 
-from service.core.declarations import reals
+from service.core.declarations import LARGEST_INERTIA, reals
+from service.core.kernels.nearest import own_distances
+from service.core.kernels.transport import cheapest
 from service.core.matching import Matching, match_centers
 from service.core.metrics import Metric
-from service.core.rows import Nearest, Points
+from service.core.rows import Block, Nearest, Points
+from service.core.rows.blocks import EXACT_WORK, spans_by_work
 from service.core.run import Run
 from service.core.types import Floats
+from service.errors import Invalid
 
 Move = Callable[[Floats], Floats]  # takes rows from one model's space to another's
+
+_NO_GAPS = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
@@ -57,15 +63,42 @@ class State:
 
 @dataclass(frozen=True)
 class Means(State):
-    """Centres that are their rows' means, and so can follow new rows."""
+    """Centres that are their rows' means, and so can follow new rows.
+
+    A fit with size bounds also has prices. A row then belongs to the cluster for which its raw
+    distance plus the price is least, and to the first of a tie.
+    """
+
+    prices: Annotated[Floats, reals("k", -LARGEST_INERTIA, LARGEST_INERTIA)] | None = None
+
+    def assign(self, points: Points) -> Nearest:
+        if self.prices is None or not self.prices.any():
+            return points.nearest(self.centers)
+        parts = points.map(_cheapest_in_block, self.centers, self.prices)
+        return parts[0] if len(parts) == 1 else Nearest.join(parts)
 
     def updated(self, points: Points, past_weights: Floats) -> tuple[Self, Floats]:
         """MacQueen's (1967) running mean, a batch at a time. Also gives the clusters' weights."""
+        if self.prices is not None:
+            raise Invalid(
+                "An update cannot keep `size_min`, `size_max` or `balance`, since the model's rows "
+                "are not kept. Fit all the rows again with `based_on`."
+            )
         labels = self.assign(points).labels
         weights = past_weights + np.bincount(labels, points.weights, len(self.centers))
         pulls, _ = points.moments_about(labels, self.centers)
         steps = pulls / np.where(weights > 0, weights, 1)[:, None]
         return replace(self, centers=points.metric.project(self.centers + steps)), weights
+
+
+def _cheapest_in_block(block: Block, centers: Floats, prices: Floats) -> Nearest:
+    values = np.asarray(block.values, np.float64)
+    labels = np.empty(block.n, np.int32)
+    margins = np.empty(block.n)
+    for rows in spans_by_work(block.n, centers, EXACT_WORK):
+        block.run.check()
+        cheapest(values[rows], centers, prices, False, labels[rows], margins[rows], _NO_GAPS)
+    return Nearest(labels, own_distances(values, labels, centers, False))
 
 
 @dataclass(frozen=True)

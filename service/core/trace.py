@@ -41,6 +41,10 @@ class Path:
         self.run.claim(centers.nbytes)
         self.centers.append(centers)
 
+    def labels(self, centers: Floats, rows: Placed) -> Ints:
+        """As the iteration from these centres assigned the rows."""
+        return rows.assign(State(centers)).labels
+
 
 def steps_along(path: Path, rows: Placed, most_rows: int) -> list[Step]:
     """The first step holds only the start."""
@@ -50,6 +54,5 @@ def steps_along(path: Path, rows: Placed, most_rows: int) -> list[Step]:
         return steps
     path.run.claim(FLOAT_BYTES * distances)
     for i, before in enumerate(path.centers[:-1], 1):
-        labels = rows.assign(State(before)).labels
-        steps[i] = Step(rows.distances_to(before), labels, path.centers[i])
+        steps[i] = Step(rows.distances_to(before), path.labels(before, rows), path.centers[i])
     return steps

@@ -7,7 +7,7 @@ from service.core.algorithms.contract import Algorithm, AnyAlgorithm
 from service.core.algorithms.params import KParams, Params
 from service.core.auto.plan import AutoParams, Plan
 from service.core.fitting import Rows, training_rows
-from service.core.selection import Question, choose, cost, stabilities, stability_cost
+from service.core.selection import Question, choose, cost, narrowed, stabilities, stability_cost
 from service.core.types import Floats, Ints
 from service.operations.admission import admitted
 from service.operations.context import Context
@@ -56,6 +56,8 @@ def _choose(
     assert isinstance(algorithm, Algorithm)
     assert isinstance(params, KParams)
     question = Question(algorithm, params, options.k_min, options.k_max, options.method or "auto")
+    with context.claim.stage():
+        question = narrowed(rows, question, context.settings.max_k)
     with admitted(cost(rows, question), algorithm, context):
         selection = choose(rows, question)
     return Plan(algorithm, replace(params, k=selection.k_to_fit), selection)

@@ -3,6 +3,8 @@
 from service.core.algorithms.contract import Algorithm, AnyAlgorithm, Offer
 from service.core.algorithms.params import CHOOSING_OPTIONS, Params
 from service.core.auto import OFFERS
+from service.core.bounded import Sizes
+from service.core.metrics import METRICS
 from service.errors import Invalid
 from service.schemas.options import FitOptions, SelectOptions
 from service.settings import Limits
@@ -15,6 +17,7 @@ def params_of(options: SelectOptions, limits: Limits) -> Params:
     _check_algorithm(options, algorithm)
     params: Params = algorithm.params.from_options(options.given(*algorithm.params.options()))
     _check_k(options, params.clusters, limits)
+    _check_sizes(options, params.sizes)
     return params
 
 
@@ -53,6 +56,18 @@ def _check_k(options: SelectOptions, k: int | None, limits: Limits) -> None:
         raise Invalid(
             f"k is {most:,}, past the limit of {limits.max_k:,} (PARTITA_MAX_K). Use a smaller k."
         )
+
+
+def _check_sizes(options: SelectOptions, sizes: Sizes) -> None:
+    if sizes and options.source:
+        raise Invalid(
+            f"{sizes.in_words} needs the rows in the request, and cannot be used with a `source`."
+        )
+    if sizes and options.the_metric.manhattan:
+        others = ", ".join(name for name, metric in METRICS.items() if not metric.manhattan)
+        raise Invalid(f"{sizes.in_words} cannot be used with metric=manhattan. Use {others}.")
+    if sizes.size_min and sizes.size_max and sizes.size_min > sizes.size_max:
+        raise Invalid(f"`size_min` is {sizes.size_min:g}, above `size_max` {sizes.size_max:g}.")
 
 
 def resolved(

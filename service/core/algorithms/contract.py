@@ -44,7 +44,7 @@ class Fit:
     details: Details = field(default=Details())
     notices: list[Notice] = field(default_factory=list)
     path: Path | None = None  # of a traced fit
-    assignment: Nearest | None = None  # what `state.assign` gives on the fitted rows, if at hand
+    assignment: Nearest | None = None  # of the fitted rows, if at hand: `state`'s, but for bounds
     is_optimal: bool = False  # no other clusters have a lower objective
 
     def nearest(self, fitted: Points) -> Nearest:

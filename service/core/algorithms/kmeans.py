@@ -1,17 +1,21 @@
 """k-means: Lloyd (1982) from the best start that the search finds, or from a given one.
 
-One feature needs no search: `line.py` finds its optimum.
+One feature needs no search: `line.py` finds its optimum. `bounded/` takes over where the clusters
+break bounds on their sizes.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from operator import methodcaller
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 
-from service.core import line
-from service.core.algorithms.contract import Algorithm, Fit, distance_work
-from service.core.algorithms.params import LloydParams
+from service.core import bounded, line
+from service.core.algorithms.contract import Algorithm, Details, Fit, distance_work
+from service.core.algorithms.params import LloydParams, option
+from service.core.bounded import Sizes
+from service.core.declarations import integers
 from service.core.lloyd import Ending, Lloyd
 from service.core.metrics import EUCLIDEAN
 from service.core.momentum import KMEANS_MOMENTUM
@@ -21,7 +25,7 @@ from service.core.search import BUDGETS, LEAST_REDUCTION, search
 from service.core.seeding import SEEDINGS
 from service.core.states import Means, State
 from service.core.trace import Path
-from service.core.types import FLOAT_BYTES, Cost, Floats
+from service.core.types import FLOAT_BYTES, Cost, Floats, about
 from service.errors import Notice
 
 TRACED_STARTS = 10
@@ -41,6 +45,39 @@ NOT_EXACT = Notice(
 )
 
 Recenter = Callable[[Partition], Floats]
+
+
+@dataclass(frozen=True, kw_only=True)
+class KMeansParams(LloydParams):
+    size_min: float | None = option(
+        None, "The fewest rows in a cluster, or its least weight. Default: no bound.", ge=0
+    )
+    size_max: float | None = option(
+        None, "The most rows in a cluster, or its greatest weight. Default: no bound.", gt=0
+    )
+    balance: float | None = option(
+        None,
+        "Each cluster's rows or weight lie within this share of the mean. 0 is as equal as can "
+        "be. Default: no bound.",
+        ge=0,
+        le=1e6,
+    )
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes(self.size_min, self.size_max, self.balance)
+
+    def for_trial(self, k: int, economy: int) -> Self:
+        """Trials run on samples, and look for the rows' own groups. So they have no bounds."""
+        return replace(super().for_trial(k, economy), **vars(Sizes()))
+
+
+@dataclass(frozen=True)
+class Parted(Details):
+    parted_rows: Annotated[
+        Annotated[int, integers()] | None,
+        about("With size bounds: the rows of the fit to which predict gives another label."),
+    ] = None
 
 
 class Solution(NamedTuple):
@@ -64,6 +101,53 @@ class Solution(NamedTuple):
 
 
 def fit(points: Blocks, params: LloydParams) -> Fit:
+    if not params.sizes:
+        return replace(_fit_freely(points, params), details=Parted())
+    assert isinstance(points, Points)
+    problem = bounded.Problem(points, params.k, params.sizes)
+    free = _fit_freely(points, params)
+    if problem.is_met_by(free.nearest(points).labels):
+        return replace(free, state=Means(free.state.centers, np.zeros(params.k)), details=Parted(0))
+    return _fit_within(problem, free, params)
+
+
+def _fit_within(problem: bounded.Problem, free: Fit, params: LloydParams) -> Fit:
+    """`free` is the fit with no bounds."""
+    points = problem.points
+    lloyd = _lloyd(points, params, methodcaller("means"))
+    if free.path:
+        solved = problem.from_start(free.path.centers[0], lloyd, trace=True)
+    elif params.start is not None:
+        solved = problem.from_start(points.metric.embed(params.start), lloyd, trace=False)
+    else:
+        lloyd = replace(lloyd, momentum=KMEANS_MOMENTUM)
+        solved = problem.searched(
+            free.state.centers, lloyd, params.effort, params.init, params.n_init
+        )
+    return Fit(
+        state=solved.state,
+        params=params,
+        objective=float(solved.rows.raw @ points.weights) * points.metric.cost_per_raw,
+        ending=solved.ending,
+        details=Parted(solved.parted_rows),
+        notices=params.notices_of(solved.ending) + _about_parted(solved.parted_rows),
+        path=solved.path,
+        assignment=solved.rows,
+    )
+
+
+def _about_parted(rows: int) -> list[Notice]:
+    if not rows:
+        return []
+    message = (
+        f"To hold the bounds, {rows:,} of the rows got another label than predict would give them: "
+        "equal rows that had to be parted, or weighted rows near a boundary. Use this fit's own "
+        "labels for them."
+    )
+    return [Notice("parted_rows", message)]
+
+
+def _fit_freely(points: Blocks, params: LloydParams) -> Fit:
     if not _asks_for_exact(points, params):
         return solve(points, params).as_fit(Means)
     if not isinstance(points, Points):
@@ -82,8 +166,7 @@ def _asks_for_exact(points: Blocks, params: LloydParams) -> bool:
 
 
 def solve(points: Blocks, params: LloydParams, recenter: Recenter = Partition.means) -> Solution:
-    least_shift = params.tol * points.moments.variances.mean()
-    lloyd = Lloyd(params.most_iterations, least_shift, recenter)
+    lloyd = _lloyd(points, params, recenter)
     if params.start is not None:
         partition = Partition(points, points.metric.embed(params.start))
     elif params.trace:
@@ -100,6 +183,11 @@ def solve(points: Blocks, params: LloydParams, recenter: Recenter = Partition.me
     return Solution(partition, ending, replace(params, max_iter=lloyd.max_iter), path)
 
 
+def _lloyd(points: Blocks, params: LloydParams, recenter: Recenter) -> Lloyd:
+    least_shift = params.tol * points.moments.variances.mean()
+    return Lloyd(params.most_iterations, least_shift, recenter)
+
+
 def _best_seeds(points: Blocks, params: LloydParams, lloyd: Lloyd) -> Floats:
     """A trace is Lloyd's path alone, so it restarts where the search would relocate."""
     sample = points.sample(max(TRACED_SAMPLE_ROWS, TRACED_ROWS_A_CLUSTER * params.k))
@@ -109,6 +197,14 @@ def _best_seeds(points: Blocks, params: LloydParams, lloyd: Lloyd) -> Floats:
 
 
 def cost(points: Points, params: LloydParams) -> Cost:
+    free = _free_cost(points, params)
+    if not params.sizes:
+        return free
+    within = bounded.cost(points, params.k, params.effort, params.n_init or 1)
+    return Cost(free.memory + within.memory, free.work + within.work)
+
+
+def _free_cost(points: Points, params: LloydParams) -> Cost:
     if not _asks_for_exact(points, params):
         return search_cost(points, params)
     memory, work = line.cost(points.n)
@@ -136,9 +232,10 @@ def centers_memory(k: int, points: Points) -> int:
 
 ALGORITHM = Algorithm(
     name="kmeans",
-    params=LloydParams,
+    params=KMeansParams,
     fit=fit,
     state=Means,
+    details=Parted,
     cost=cost,
     cheaper_choice="a smaller k, or a sample of the rows",
     streams=True,

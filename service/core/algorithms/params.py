@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field
 
+from service.core.bounded import Sizes
 from service.core.lloyd import Ending
 from service.core.types import LARGEST_VALUE, EffortName, Floats, InitName, Units
 from service.errors import Invalid, Notice
@@ -84,6 +85,11 @@ class Params:
     def clusters(self) -> int | None:
         """How many there will be, if that is known before the fit."""
         return None
+
+    @property
+    def sizes(self) -> Sizes:
+        """The bounds on each cluster. False if there are none."""
+        return Sizes()
 
     @property
     def sets_order(self) -> bool:

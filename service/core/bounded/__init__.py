@@ -4,12 +4,12 @@ Lloyd's assignment becomes a transport problem (Bradley, Bennett and Demiriz 200
 each cluster a price, and a row then belongs where its squared distance plus that price is least.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from service.core.bounded.bounds import Bounds, Load, Sizes, number, rounded_up
+from service.core.bounded.bounds import Load, Sizes, number, rounded_up
 from service.core.bounded.partition import Bounded
 from service.core.bounded.prices import interior_prices
 from service.core.bounded.rounding import Rounding, Whole
@@ -69,8 +69,7 @@ class Problem:
         """`first` holds the centres to try first."""
         rounding = self._rounding()
         limits = EFFORTS[effort]
-        least_rows = max(limits.rows, limits.rows_a_cluster * self.k)
-        smallest, *larger = reversed(samples(rounding.distinct, first, least_rows))
+        smallest, *larger = reversed(samples(rounding.distinct, first, limits.least_rows(self.k)))
         if not larger:  # the last digits of so few rows cost nothing
             lloyd = replace(lloyd, least_shift=0)
         has_rows = not larger and self.load.weights is None
@@ -94,7 +93,7 @@ class Problem:
         flow = best.flow
         prices = interior_prices(rounding.distinct, best.centers, flow.prices, flow.labels(), reach)
         state = Means(best.centers, prices)
-        parted = np.count_nonzero(state.labels(self.points) != best.labels)
+        parted = np.count_nonzero(state.assign(self.points).labels != best.labels)
         return Solved(state, Nearest(best.labels, best.raw), ending, int(parted), path)
 
     def _recentered(self, best: Whole, rounding: Rounding, lloyd: Lloyd) -> Whole:
@@ -133,15 +132,15 @@ class BoundedPath(Path):
         rounding = self.rounding
         partition = from_cold(rounding.distinct, centers, rounding.wanted, None)
         whole = rounding.whole(centers, partition.flow)
-        state = Means(centers, partition.prices - partition.prices.min())
+        state = Means(centers, partition.prices)
         return rows.assign(state, Nearest(whole.labels, whole.raw)).labels
 
 
-def cost(points: Points, k: int, effort: EffortName) -> Cost:
+def cost(points: Points, k: int, effort: EffortName, starts: int) -> Cost:
     """Beyond that of the fit with no bounds, which comes first."""
     by_row = ROW_BYTES + ROW_COPIES * FLOAT_BYTES * points.d
     by_pair = PAIR_BYTES + FLOAT_BYTES * points.run.threads
-    return Cost(
-        memory=by_row * points.n + by_pair * k * k,
-        work=EFFORTS[effort].work + USUAL_STEPS * step_work(points.n, points.d, k) + k**3,
-    )
+    limits = EFFORTS[effort]
+    searched = min(points.n, 2 * limits.least_rows(k))
+    one_of_each = starts * step_work(searched, points.d, k) + step_work(points.n, points.d, k)
+    return Cost(by_row * points.n + by_pair * k * k, limits.work + USUAL_STEPS * one_of_each + k**3)

@@ -89,6 +89,11 @@ class Sizes:
         return [name for name, value in vars(self).items() if value is not None]
 
     @property
+    def has_floor(self) -> bool:
+        """Whether a cluster may be too small."""
+        return bool(self.size_min) or self.balance is not None
+
+    @property
     def in_words(self) -> str:
         return " and ".join(f"`{name}`={number(getattr(self, name))}" for name in self.names)
 

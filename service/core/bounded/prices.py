@@ -23,4 +23,4 @@ def interior_prices(
         points.run.check()
         np.minimum(paths, paths[:, via, None] + paths[via], out=paths)
     inside = prices + (paths.mean(axis=1) - paths.mean(axis=0)) / 2
-    return np.asarray(inside - inside.min())
+    return np.asarray(inside - np.median(inside))

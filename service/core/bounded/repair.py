@@ -93,7 +93,9 @@ class Repair:
 
         # What each row would pay for coming, or for leaving to each cluster.
         outside = np.flatnonzero(is_open[self.labels])
-        to_come = points.raw_distances(self.centers[[cluster]])[0] + self.prices[cluster] - self.paid
+        to_come = (
+            points.raw_distances(self.centers[[cluster]])[0] + self.prices[cluster] - self.paid
+        )
         coming = outside[_lowest(to_come[outside])]
         inside = np.flatnonzero(self.labels == cluster)
         to_leave = points.take(inside).raw_distances(self.centers).T + self.prices

@@ -3,6 +3,7 @@
 Counted rows never split, so they only need handing out. Weighted ones do, at most k - 1 at a time.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -140,4 +141,4 @@ class Rounding:
 def _by_row(items: Ints, rows: Ints, distinct: Ints) -> list[Ints]:
     """The items of each of the `distinct` rows, which rise. `rows` says whose each item is."""
     order, starts = group(distinct.searchsorted(rows[items]), len(distinct))
-    return [items[order[start:end]] for start, end in zip(starts, starts[1:], strict=False)]
+    return [items[order[start:end]] for start, end in pairwise(starts)]

@@ -37,6 +37,9 @@ class Effort:
     work: float  # in multiply-adds
     patience: int  # trials in a row that may gain nothing
 
+    def least_rows(self, k: int) -> int:
+        return max(self.rows, self.rows_a_cluster * k)
+
 
 EFFORTS: dict[EffortName, Effort] = {
     "fast": Effort(rows=2**11, rows_a_cluster=16, work=2**27, patience=4),

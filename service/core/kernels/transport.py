@@ -40,7 +40,7 @@ def cheapest(
     gaps: OutMatrix,
 ) -> None:
     """Fill in each row's cheapest cluster, unless `keep_labels`, and how much dearer its second is.
-    Lower the (k, k) `gaps` to those of these rows."""
+    Lower the (k, k) `gaps` to those of these rows, unless that table is empty."""
     k, d = centers.shape
     tile = aligned(d, DOUBLES, np.float64)
     raw = aligned(k + SPARE_ROWS, DOUBLES, np.float64)
@@ -67,7 +67,7 @@ def cheapest(
             margins[row] = report[1, lane]
             own = as_index(labels[row])
             to_own = raw[own, lane]
-            for c in range(k):
+            for c in range(k if len(gaps) else 0):
                 gap = raw[c, lane] - to_own
                 if gap < gaps[own, c]:
                     gaps[own, c] = gap
@@ -121,7 +121,6 @@ def _refill(
     X: Array, centers: Array, members: Members, shares: Shares, lists: Shortlists, a: int, b: int
 ) -> int:
     """Search cluster a for an empty shortlist to b. Returns the work done."""
-    k, d = centers.shape
     dearest = np.inf
     discount = members.prices[b] - members.prices[a]
     place = as_int(members.starts[a])
@@ -142,7 +141,7 @@ def _refill(
         if shares.weights[share] > 0:
             row = shares.rows[share]
             gap = distance(X, row, centers, b, False) - distance(X, row, centers, a, False)
-            work += 2 * d
+            work += 2 * X.shape[1]
             if gap < dearest:
                 _enlist(lists, a, b, share, gap)
                 if lists.lengths[a, b] == lists.gaps.shape[2]:

@@ -6,6 +6,7 @@ from itertools import compress
 
 import numpy as np
 
+from service.core.bounded import Load
 from service.core.fitting import Rows
 from service.core.rows import Points, count_distinct, require_distinct
 from service.core.selection.loose import loose_features
@@ -17,14 +18,39 @@ from service.core.selection.trials import ECONOMY, SCORED_ROWS, for_width
 from service.core.selection.types import SEED, Confidence, MethodName, Question, Selection
 from service.core.selection.votes import Votes, votes_of
 from service.core.types import Cost
-from service.errors import Notice
+from service.errors import Invalid, Notice
 from service.phrases import listed
 
-__all__ = ["MethodName", "Question", "Selection", "choose", "cost", "stabilities", "stability_cost"]
+__all__ = [
+    "MethodName",
+    "Question",
+    "Selection",
+    "choose",
+    "cost",
+    "narrowed",
+    "stabilities",
+    "stability_cost",
+]
 
 ROWS_A_CLUSTER = 8  # in the sample, at least
 FITS_A_SWEEP = 4  # k grows by a quarter at each step, so all the fits cost about so many widest
 SAMPLE_COPIES = 8  # without loose columns, merged, scored, and as the gap's references
+
+
+def narrowed(rows: Rows, question: Question, max_k: int) -> Question:
+    """To the k at which the bounds on the clusters' sizes can hold."""
+    sizes = question.params.sizes
+    if not sizes:
+        return question
+    points = rows.sample.require_counted()
+    load = Load(points.n, points.given_weights)
+    ks = sizes.possible_ks(load, question.lowest_k, question.k_max or max_k)
+    if ks[0] > question.lowest_k and (distinct := count_distinct(points, ks[0])) < ks[0]:
+        raise Invalid(
+            f"{sizes.in_words} needs {ks[0]:,} clusters or more, but the distinct rows number "
+            f"only {distinct:,}. Use wider bounds."
+        )
+    return replace(question, k_min=ks[0], most_k=ks[-1])
 
 
 def choose(rows: Rows, question: Question) -> Selection:
@@ -52,7 +78,8 @@ def choose(rows: Rows, question: Question) -> Selection:
         message = f"Stray rows, far from all others, were left out of these curves: {strays.n}."
         warnings.append(Notice("stray_rows", message))
         confidence = "medium" if confidence == "high" else "low"
-        stray_clusters = clusters_taken(sample, rest.weights.sum(), strays, question, k)
+        if not question.params.sizes.has_floor:
+            stray_clusters = clusters_taken(sample, rest.weights.sum(), strays, question, k)
 
     # Inertia is given as if of all rows.
     scale = rest.weights.sum() / sample.weights.sum() * (rows.n / rows.sample.points.n)
@@ -168,7 +195,7 @@ def _about_range(k: int, confidence: Confidence, sweep: Sweep) -> list[Notice]:
 def cost(rows: Rows, question: Question) -> Cost:
     """The memory of the widest fit on each thread, and the work of all the fits."""
     points = rows.sample.points
-    widest = min(question.k_max or max(WIDEST, 2 * question.lowest_k), points.n)
+    widest = min(question.k_max or max(WIDEST, 2 * question.lowest_k), points.n, question.most_k)
     sample = Points(points.values[: _sample_size(question)], None, points.metric)
 
     def one_fit(k: int) -> Cost:

@@ -34,7 +34,7 @@ class Sweep:
         self.points, self.places, _ = merge_equal(sample)
         self.supported = _supported_k(self.points.n, sample.n)
         widest = question.k_max or max(self.supported, 2 * question.lowest_k)
-        self.limit = min(widest, self.points.n)
+        self.limit = min(widest, self.points.n, question.most_k)
         self.trials: Trials = {}
         needs_gap = question.method in ("auto", "gap") and not question.algorithm.eigenvalues
         self.references = uniform_references(self.points) if needs_gap else []

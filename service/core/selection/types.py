@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from service.core.algorithms.contract import AnyAlgorithm
-from service.core.algorithms.params import KParams
+from service.core.algorithms.params import MOST_COUNT, KParams
 from service.core.types import about
 from service.errors import Notice
 
@@ -24,6 +24,7 @@ class Question:
     k_min: int | None = None
     k_max: int | None = None
     method: MethodName = "auto"
+    most_k: int = MOST_COUNT  # that size bounds allow. Unlike `k_max`, it never widens the range
 
     @property
     def lowest_k(self) -> int:
