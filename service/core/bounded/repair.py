@@ -68,7 +68,7 @@ class Repair:
                 break
             worst = int(np.where(is_stuck, 0, violations).argmax())
             if is_stuck[worst] or not violations[worst]:
-                self._move(rng.integers(self.points.n), int(violations.argmax()))
+                self._move(int(rng.integers(self.points.n)), int(violations.argmax()))
                 is_stuck[:] = False
             elif self._relieve(worst, bounds):
                 is_stuck[:] = False
@@ -113,7 +113,7 @@ class Repair:
         reliefs = relief(weights_out[:, None] - weights_in, partners)
         worth = reliefs / np.maximum(costs, self.parting_cost)
 
-        line, column = np.unravel_index(worth.argmax(), worth.shape)
+        line, column = divmod(int(worth.argmax()), len(partners))
         if worth[line, column] <= 0:
             return False
         if line < len(leaving):
