@@ -1,9 +1,10 @@
 """A model that leaves this server as a JSON document, or as SQL."""
 
+from functools import partial
+
 from service.errors import Invalid
 from service.operations.context import Context
 from service.operations.documents import answer_bytes
-from service.operations.upload import allowance_of
 from service.registry.model import Model
 from service.registry.portable import to_document
 from service.registry.replies import Reply
@@ -21,5 +22,6 @@ def export(model: Model, options: ExportOptions, context: Context) -> Reply:
 
 
 def export_json(model: Model, context: Context) -> Reply:
-    context.claim.grow(answer_bytes(model), instead="a larger budget")
-    return Reply(to_document(model, allowance_of(context)))
+    claim = partial(context.claim.grow, instead="a larger budget")
+    claim(answer_bytes(model))
+    return Reply(to_document(model, claim))

@@ -19,7 +19,7 @@ from service.operations.numbering import MATCHING_COPIES
 from service.operations.upload import Upload, allowance_of, invalid_options
 from service.registry.artifact import artifact_bytes
 from service.registry.model import Model, new_id
-from service.registry.portable import from_document
+from service.registry.portable import from_document, reading_bytes
 from service.registry.portable.places import refusal
 from service.registry.replies import Reply, to_json
 from service.registry.store import Arrival, Lineage, Overtaken
@@ -36,14 +36,8 @@ class ImportOptions(Options):
 
 
 def import_model(upload: Upload, context: Context) -> Reply:
-    allowance = allowance_of(context)
     name = _options(upload).name
-    check_length(len(upload.body), "json", context.settings)
-    exported = from_document(bytes(unpacked(upload.body, "json", allowance)), allowance)
-    if not _ID.fullmatch(exported.id or ""):
-        raise refusal(("id",), "it must be the id of a model")
-    _check_limits(exported, context.settings)
-    _check_options(exported, context.settings)
+    exported = _read(upload, context)
     if name:
         exported = replace(exported, name=name, version=None)
 
@@ -70,6 +64,19 @@ def _options(upload: Upload) -> ImportOptions:
         raise invalid_options(error.errors(), otherwise="it takes only `name`") from None
 
 
+def _read(upload: Upload, context: Context) -> Model:
+    allowance = allowance_of(context)
+    check_length(len(upload.body), "json", context.settings)
+    text = bytes(unpacked(upload.body, "json", allowance))
+    context.claim.grow(reading_bytes(text, allowance), _LARGER_BUDGET)
+    model = from_document(text, allowance.run)
+    if not _ID.fullmatch(model.id or ""):
+        raise refusal(("id",), "it must be the id of a model")
+    _check_limits(model, context.settings)
+    _check_options(model, context.settings)
+    return model
+
+
 def _unless_taken(model_id: str, context: Context) -> str | None:
     try:
         context.registry.find(model_id)
@@ -83,13 +90,13 @@ def _check_limits(model: Model, limits: Limits) -> None:
     recipe = model.recipe
     levels = [kind.width for kind in recipe.kinds if kind.is_one_hot]
     sizes = [
-        ("features", len(recipe.fills), "max_features"),
-        ("values in one categorical column", max(levels, default=0), "max_categories"),
-        ("clusters", model.k if model.clustering.algorithm.takes_k else 0, "max_k"),
+        (len(recipe.fills), "features", "max_features", TooLarge),
+        (max(levels, default=0), "values in a categorical column", "max_categories", Invalid),
+        (model.k if model.clustering.algorithm.takes_k else 0, "clusters", "max_k", Invalid),
     ]
-    for what, size, setting in sizes:
+    for size, what, setting, error in sizes:
         if size > (most := getattr(limits, setting)):
-            raise TooLarge(
+            raise error(
                 f"The model has {size:,} {what}, past the limit of {most:,}. Raise "
                 f"PARTITA_{setting.upper()} on this server."
             )

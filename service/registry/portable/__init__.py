@@ -1,9 +1,11 @@
 """A model as one JSON document, which holds what its artifact holds and can run no code."""
 
+from collections.abc import Callable
 from typing import Any
 
 import orjson
 
+from service.core.run import Run
 from service.registry.artifact import to_plain
 from service.registry.model import Model
 from service.registry.portable.arrays import with_arrays_read, with_arrays_written
@@ -22,21 +24,22 @@ VALUE_BYTES = 128
 CONTAINER_BYTES = 512
 
 
-def to_document(model: Model, allowance: Allowance) -> bytes:
-    document = {"type": TYPE} | with_arrays_written(to_plain(model), allowance)
+def to_document(model: Model, claim: Callable[[int], None]) -> bytes:
+    """`claim` is told of the memory that each array is about to take."""
+    document = {"type": TYPE} | with_arrays_written(to_plain(model), claim)
     return orjson.dumps(document, option=orjson.OPT_NON_STR_KEYS)
 
 
-def from_document(text: bytes, allowance: Allowance) -> Model:
+def from_document(text: bytes, run: Run) -> Model:
     """Safe for any bytes. Raises `Invalid`, with the place, unless they are a sound model."""
-    allowance.keep(_reading_bytes(text, allowance))
-    plain = upgraded(with_arrays_read(_parsed(text), allowance))
+    plain = upgraded(with_arrays_read(_parsed(text), run))
     del plain["type"], plain["format"]
-    model: Model = Reader(allowance.run).read(Model, plain, ())
+    model: Model = Reader(run).read(Model, plain, ())
     return model
 
 
-def _reading_bytes(text: bytes, allowance: Allowance) -> int:
+def reading_bytes(text: bytes, allowance: Allowance) -> int:
+    """The memory that `from_document` takes."""
     values, containers = (
         sum(count_bytes(text, mark, allowance) for mark in marks) for marks in (",:", "[{")
     )

@@ -5,14 +5,15 @@ A number that JSON cannot spell, such as an infinite radius, is an array with an
 
 import base64
 import math
+from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import FailFast, Field, TypeAdapter
 
+from service.core.run import Run
 from service.registry.portable.places import Place, refusal, validated
-from service.tables.allowance import Allowance
 
 MOST_SPELT = 4096  # values of one array. More are slow to parse, and nobody reads them
 SPELT_BYTES = 96  # a value as Python's object, and as text with room to grow
@@ -29,44 +30,44 @@ _INTEGERS = TypeAdapter(Annotated[list[_Integer], FailFast()])
 _VALUES: dict[str, TypeAdapter[Any]] = {"float64": _REALS, "float32": _REALS, "int64": _INTEGERS}
 
 
-def with_arrays_written(plain: Any, allowance: Allowance) -> Any:
+def with_arrays_written(plain: Any, claim: Callable[[int], None]) -> Any:
     if isinstance(plain, dict):
-        return {key: with_arrays_written(value, allowance) for key, value in plain.items()}
+        return {key: with_arrays_written(value, claim) for key, value in plain.items()}
     if isinstance(plain, list | tuple):
-        return [with_arrays_written(value, allowance) for value in plain]
+        return [with_arrays_written(value, claim) for value in plain]
     if isinstance(plain, np.ndarray) or (isinstance(plain, float) and not math.isfinite(plain)):
-        return _written(np.asarray(plain), allowance)
+        return _written(np.asarray(plain), claim)
     return plain.item() if isinstance(plain, np.generic) else plain
 
 
-def _written(array: NDArray[Any], allowance: Allowance) -> dict[str, Any]:
+def _written(array: NDArray[Any], claim: Callable[[int], None]) -> dict[str, Any]:
     dtype = np.dtype(np.int64) if array.dtype.kind in "iu" else array.dtype
     head = {"dtype": dtype.name, "shape": array.shape}
     if array.size <= MOST_SPELT:
-        allowance.keep(SPELT_BYTES * array.size)
+        claim(SPELT_BYTES * array.size)
         values = array.ravel().tolist()
         for place in np.flatnonzero(~np.isfinite(array)):
             values[place] = _SPELLINGS[str(values[place])]
         return head | {"values": values}
-    allowance.keep(PACKED_COPIES * dtype.itemsize * array.size)
+    claim(PACKED_COPIES * dtype.itemsize * array.size)
     packed = np.ascontiguousarray(array, dtype.newbyteorder("<"))
     return head | {"base64": base64.b64encode(packed.data).decode()}
 
 
-def with_arrays_read(value: Any, allowance: Allowance, place: Place = ()) -> Any:
+def with_arrays_read(value: Any, run: Run, place: Place = ()) -> Any:
     """The inverse of `with_arrays_written`. It knows no fields, so it reads any format."""
     if not isinstance(value, dict | list):
         return value
-    allowance.run.check()
+    run.check()
     if len(place) > MOST_DEPTH:
         raise refusal(place, f"lists and objects are nested more than {MOST_DEPTH} deep")
     if isinstance(value, list):
-        return [with_arrays_read(each, allowance, (*place, i)) for i, each in enumerate(value)]
+        return [with_arrays_read(each, run, (*place, i)) for i, each in enumerate(value)]
     # Where keys are users' words, the values are never both text and lists.
     if isinstance(value.get("dtype"), str) and isinstance(value.get("shape"), list):
         array = _read(value, place)
         return array if array.ndim else array.item()
-    return {key: with_arrays_read(each, allowance, (*place, key)) for key, each in value.items()}
+    return {key: with_arrays_read(each, run, (*place, key)) for key, each in value.items()}
 
 
 def _read(written: dict[str, Any], place: Place) -> NDArray[Any]:

@@ -10,12 +10,12 @@ import pytest
 
 from service.core.algorithms import ALGORITHMS
 from service.core.declarations import Numbers
+from service.core.run import Run
 from service.registry.artifact import from_artifact, to_plain
 from service.registry.model import Model
 from service.registry.portable import from_document, to_document
 from service.registry.portable.arrays import MOST_SPELT, with_arrays_read, with_arrays_written
 from service.schemas.options import Extra
-from service.tables.allowance import UNMETERED
 from service.tables.recipe.kinds import KINDS
 from tests.registry.portable.fits import CASES
 from tests.server import ok
@@ -65,7 +65,7 @@ def test_a_copy_is_the_same_model_and_answers_alike(api, case):
 @pytest.mark.parametrize("artifact", RELEASED, ids=lambda path: path.stem)
 def test_a_released_model_survives_export(artifact):
     model = from_artifact(artifact.read_bytes())
-    copy = from_document(to_document(model, UNMETERED), UNMETERED)
+    copy = from_document(to_document(model, Run().claim), Run())
     assert_same(to_plain(copy), to_plain(model))
 
 
@@ -76,9 +76,9 @@ def test_every_float_keeps_its_bits(dtype, size):
     values[np.isnan(values)] = np.nan
     values[:4] = [-0.0, np.inf, -np.inf, np.finfo(dtype).smallest_subnormal][:size]
     array = values.reshape(-1, 2).T
-    written = strictly(json.dumps(with_arrays_written(array, UNMETERED)))
+    written = strictly(json.dumps(with_arrays_written(array, Run().claim)))
     assert ("base64" in written) == (size > MOST_SPELT)
-    assert with_arrays_read(written, UNMETERED).tobytes() == array.tobytes()
+    assert with_arrays_read(written, Run()).tobytes() == array.tobytes()
 
 
 def undeclared_arrays(hint, place):
