@@ -160,10 +160,7 @@ class Model:
             self.topic(each).description or wording.by_features(self.profiles, each, self.recipe)
             for each in range(self.k)
         ]
-        if len(set(firsts)) == self.k:
-            return firsts
-        centers = self.in_input_units(self.clustering.centers)
-        return wording.told_apart(firsts, self.profiles, centers, self.labels, self.recipe)
+        return wording.told_apart(firsts, self.profiles, self.labels, self.recipe)
 
     def in_input_units(self, centers: Floats) -> Floats:
         return self.recipe.unscaled(self.clustering.metric.restore(centers))

@@ -5,7 +5,9 @@ roundest number in its best gap. The result is measured on every row.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from operator import add
 from typing import Annotated, Literal, NamedTuple
 
@@ -15,8 +17,9 @@ from service.core.declarations import shares
 from service.core.fitting import Labelling
 from service.core.kernels.digest import pick_by_cluster
 from service.core.kernels.rules import ALWAYS, best_gap, improve_rule, weigh_rules
+from service.core.observed import outermost
 from service.core.rows import Block, Points
-from service.core.types import FLOAT_BYTES, Floats, Ints, about
+from service.core.types import FLOAT_BYTES, Floats, Ints, Mask, about
 
 MOST_CONDITIONS = 4
 LEAST_GAIN = 0.01  # in F1, that a condition must bring
@@ -27,7 +30,8 @@ SEARCHED_PAIRS = 1024  # of a cluster and a feature, between those two bounds
 
 WORD_ROWS = 64
 SAMPLE_ROWS = 2048  # past this, a cluster gives its share of them, and at least an equal one
-MOST_CUTS = 16  # of each feature
+QUANTILES = 16  # at which each feature is cut
+MOST_SMALL_CLUSTERS = 8  # whose ends are cuts too
 MOST_STARTS = 3  # of a cluster's search
 SEARCHES = 64  # for all clusters together, though each has one
 ROW_BYTES = 32  # a row's weight and group, with their copies
@@ -77,6 +81,9 @@ class _Sample(NamedTuple):
     first_words: list[int]  # (k + 2) of each group, and the end
     masses: list[float]  # (k + 1)
 
+    def rows_of(self, group: int) -> slice:
+        return slice(WORD_ROWS * self.first_words[group], WORD_ROWS * self.first_words[group + 1])
+
 
 class _Candidates(NamedTuple):
     """Cuts of features. Candidate 1 + i lies above cut i, and 1 + cuts + i at or below it."""
@@ -84,14 +91,10 @@ class _Candidates(NamedTuple):
     features: Ints  # (cuts,)
     cuts: Floats  # (cuts,)
     members: Ints  # (words, 1 + 2 cuts) the rows that meet each, as bitsets
-    pairs: dict[int, tuple[float, float]]  # by feature that has just two whole values: those
 
     def condition(self, candidate: int) -> Condition:
         is_below, cut = divmod(candidate - 1, len(self.cuts))
-        feature = int(self.features[cut])
-        if pair := self.pairs.get(feature):
-            return Condition(feature, "=", pair[not is_below])
-        return Condition(feature, "<=" if is_below else ">", float(self.cuts[cut]))
+        return Condition(int(self.features[cut]), "<=" if is_below else ">", float(self.cuts[cut]))
 
 
 def most_features(k: int) -> int:
@@ -109,12 +112,18 @@ def find_rules(points: Points, labelling: Labelling, features: Ints) -> list[Mea
     if not len(candidates.cuts):
         return [None] * k
     starts = _starts(sample, candidates, count=min(max(SEARCHES // k, 1), MOST_STARTS))
+    pairs = _pairs(sample)
     rules = []
     for cluster in range(k):
         points.run.check()
         found = _search(sample, candidates, cluster, starts[cluster])
-        rounded = _rounded(sample, cluster, found)
-        rules.append([each._replace(feature=int(features[each.feature])) for each in rounded])
+        rule = []
+        for feature, operator, value in _polished(sample, cluster, found):
+            if pair := pairs.get(feature):
+                rule.append(Condition(int(features[feature]), "=", pair[operator == ">"]))
+            else:
+                rule.append(Condition(int(features[feature]), operator, value))
+        rules.append(rule)
     return measure(points, labelling.assignment.labels, rules)
 
 
@@ -165,43 +174,56 @@ def _candidates(sample: _Sample) -> _Candidates:
     is_present = ~np.isnan(columns)
     lasts = np.maximum(is_present.sum(axis=1, keepdims=True) - 1, 0)
     each = np.arange(len(columns))[:, None]
-    quantiles = columns[each, sample.order[each, lasts * np.arange(MOST_CUTS + 1) // MOST_CUTS]]
-    cuts = quantiles[:, :-1]
-    is_distinct = cuts < quantiles[:, 1:]
-    features = is_distinct.nonzero()[0]
+    quantiles = columns[each, sample.order[each, lasts * np.arange(QUANTILES + 1) // QUANTILES]]
+    ends = np.sort(np.column_stack([quantiles, *_ends_of_small_clusters(sample)]))
+    cuts = ends[:, :-1]
+    is_useful = (quantiles[:, :1] <= cuts) & (cuts < ends[:, 1:])
+    features = is_useful.nonzero()[0]
 
-    above = _bitsets(columns[:, None] > cuts[:, :, None])[is_distinct]
+    above = _bitsets(columns[:, None] > cuts[:, :, None])[is_useful]
     below = _bitsets(is_present)[features] & ~above
     members = np.vstack([_bitsets(sample.weights > 0), above, below]).T.copy()
+    return _Candidates(features, cuts[is_useful], members)
 
-    ends = quantiles[:, [0, -1]]
-    has_middle = ((columns > ends[:, :1]) & (columns < ends[:, 1:])).any(axis=1)
+
+def _ends_of_small_clusters(sample: _Sample) -> Iterator[Floats]:
+    """(features,) cuts just around each, since quantiles are too far apart to single it out."""
+    masses = sample.masses
+    small = [c for c in range(len(masses) - 1) if 0 < masses[c] < sum(masses) / QUANTILES]
+    for cluster in sorted(small, key=masses.__getitem__)[:MOST_SMALL_CLUSTERS]:
+        least, greatest = outermost(sample.columns[:, sample.rows_of(cluster)].T)
+        yield np.nextafter(least, -np.inf)
+        yield greatest
+
+
+def _pairs(sample: _Sample) -> dict[int, list[float]]:
+    """The two values of each feature that has just two, both whole. It is compared by `=`."""
+    ends = outermost(sample.columns.T).T
+    has_middle = ((sample.columns > ends[:, :1]) & (sample.columns < ends[:, 1:])).any(axis=1)
     is_pair = ~has_middle & (ends == ends.round()).all(axis=1)
-    pairs = {feature: tuple(ends[feature].tolist()) for feature in is_pair.nonzero()[0].tolist()}
-    return _Candidates(features, cuts[is_distinct], members, pairs)
+    return {feature: ends[feature].tolist() for feature in is_pair.nonzero()[0].tolist()}
 
 
-def _bitsets(masks: Ints) -> Ints:
+def _bitsets(masks: Mask) -> Ints:
     return np.packbits(masks, axis=-1).view(np.uint64)
 
 
-def _starts(sample: _Sample, candidates: _Candidates, count: int) -> list[list[int]]:
-    """For each cluster, the best single conditions, no two on the same side of one feature."""
+def _starts(sample: _Sample, candidates: _Candidates, count: int) -> Ints:
+    """(k, count) the best single conditions, no two on the same side of one feature."""
     by_word = np.bitwise_count(candidates.members[:, 1:]) * sample.word_weights[:, None]
-    k = len(sample.masses) - 1
-    hits = np.add.reduceat(by_word[: sample.first_words[k]], sample.first_words[:k])
-    scores = hits / (by_word.sum(axis=0) + np.array(sample.masses[:k])[:, None])
+    hits = np.array([by_word[slice(*words)].sum(axis=0) for words in pairwise(sample.first_words)])
+    scores = (hits / (hits.sum(axis=0) + np.array(sample.masses)[:, None]))[:-1]
     sides = np.append(candidates.features, ~candidates.features)
     starts = []
     for _ in range(count):
         best = scores.argmax(axis=1)
         starts.append(1 + best)
         scores[sides == sides[best][:, None]] = -1
-    return np.transpose(starts).tolist()  # type: ignore[no-any-return]
+    return np.transpose(starts)
 
 
 def _search(
-    sample: _Sample, candidates: _Candidates, cluster: int, starts: list[int]
+    sample: _Sample, candidates: _Candidates, cluster: int, starts: Ints
 ) -> list[Condition]:
     first, last = sample.first_words[cluster : cluster + 2]
     task = candidates.members, sample.word_weights, first, last, sample.masses[cluster], LEAST_GAIN
@@ -213,24 +235,28 @@ def _search(
     return [candidates.condition(candidate) for candidate in best if candidate != ALWAYS]
 
 
-def _rounded(sample: _Sample, cluster: int, conditions: list[Condition]) -> list[Condition]:
-    """With each threshold in turn moved to the roundest number in its best gap."""
-    first, last = sample.first_words[cluster : cluster + 2]
-    signed = -sample.weights
-    signed[WORD_ROWS * first : WORD_ROWS * last] *= -1
+def _polished(sample: _Sample, cluster: int, conditions: list[Condition]) -> list[Condition]:
+    """With the best round thresholds, and without the conditions that those make needless."""
+    signed_weights = -sample.weights
+    signed_weights[sample.rows_of(cluster)] *= -1
     mass = sample.masses[cluster]
     features = np.array([each.feature for each in conditions], np.int32)
     bounds = np.array([each.bounds for each in conditions])
     moved = list(conditions)
-    for place, (feature, operator, _) in enumerate(conditions):
-        if operator == "=":
-            continue
+    gains = [0.0] * len(moved)
+    # All but the last come twice, since the others have moved meanwhile.
+    for place in [*range(len(moved)), *range(len(moved) - 1)]:
+        feature, operator, _ = moved[place]
         order = sample.order[feature]
-        gap = best_gap(sample.columns, order, signed, mass, features, bounds, place)
+        *gap, gain = best_gap(sample.columns, order, signed_weights, mass, features, bounds, place)
+        gains[place] = gain
         if not math.isnan(gap[0]):
             moved[place] = Condition(feature, operator, roundest(min(gap), max(gap)))
             bounds[place] = moved[place].bounds
-    return moved
+    if len(moved) == 1 or min(gains) >= LEAST_GAIN:
+        return moved
+    del moved[gains.index(min(gains))]
+    return _polished(sample, cluster, moved)
 
 
 def roundest(low: float, high: float) -> float:

@@ -115,8 +115,8 @@ def best_gap(
     features: Indices,
     bounds: Matrix,
     place: int,
-) -> tuple[float, float]:
-    """The two neighbouring values between which one condition's threshold gives the best F1.
+) -> tuple[float, float, float]:
+    """The two values between which a condition's threshold is best, and what it then adds to F1.
 
     `columns` is (features, rows), and `order` sorts that of the condition at `place`. A row meets a
     condition if it lies strictly within its `bounds`. A stranger's weight is negative. Both values
@@ -127,21 +127,27 @@ def best_gap(
     for row in range(as_index(n)):
         kept[row] = signed_weights[row]
     for other in range(len(features)):
+        if other == place:
+            continue
         feature = as_index(features[other])
-        low = -np.inf if other == place else bounds[other, 0]
-        high = np.inf if other == place else bounds[other, 1]
+        low = bounds[other, 0]
+        high = bounds[other, 1]
         for row in range(as_index(n)):
             meets = (low < columns[feature, row]) & (columns[feature, row] < high)
             kept[row] = kept[row] if meets else 0
 
     is_upper = bounds[place, 1] < np.inf
-    hits = strangers = best = 0.0
+    hits = strangers = all_hits = all_strangers = best = 0.0
     inside = outside = previous = np.nan
     for step in range(n):
         row = as_index(order[step if is_upper else n - 1 - step])
         if not kept[row]:
             continue
+        all_hits += max(kept[row], 0)
+        all_strangers += max(-kept[row], 0)
         value = columns[features[place], row]
+        if np.isnan(value):
+            continue
         score = _f_score(hits, strangers, mass, RECALL_WEIGHT)
         if score > best and value != previous:
             best = score
@@ -150,7 +156,7 @@ def best_gap(
         hits += max(kept[row], 0)
         strangers += max(-kept[row], 0)
         previous = value
-    return inside, outside
+    return inside, outside, best - _f_score(all_hits, all_strangers, mass, RECALL_WEIGHT)
 
 
 @kernel

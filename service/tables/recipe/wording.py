@@ -8,7 +8,7 @@ import numpy as np
 
 from service.core.explain.profiles import DISTINCTIVE_CONTRAST, Profiles
 from service.core.explain.rules import Condition
-from service.core.types import Floats, Ints
+from service.core.types import Ints
 from service.tables.recipe.kinds.category import Category
 from service.tables.recipe.kinds.flag import Flag
 from service.tables.recipe.recipe import Recipe
@@ -17,8 +17,8 @@ LEAST_GROUPED = 10_000  # smaller numbers have no separator, as years have none
 PLAIN_SIZES = (1e-6, 1e15)  # outside them, a number has an exponent
 MOST_LISTED_LEVELS = 3
 NEARLY_ALL = 0.95
-SHOWN_DIGITS = 3  # of a centre that tells two clusters apart
-LEAST_DIFFERENCE = 0.05  # between such centres, in overall deviations
+SHOWN_DIGITS = 3  # of a mean that tells two clusters apart
+LEAST_DIFFERENCE = 0.05  # between such means, in overall deviations
 
 
 def number_text(value: float) -> str:
@@ -102,21 +102,22 @@ def _answer(feature: int, is_high: bool, recipe: Recipe) -> str | None:
     return None
 
 
-def told_apart(
-    descriptions: list[str], profiles: Profiles, centers: Floats, labels: Ints, recipe: Recipe
-) -> list[str]:
-    """Equal descriptions gain the figure in which their clusters differ most, or else a label."""
-    told = list(descriptions)
-    is_named = ~recipe.is_in_vector[profiles.charted]
+def told_apart(texts: list[str], profiles: Profiles, labels: Ints, recipe: Recipe) -> list[str]:
+    """Equal descriptions gain the mean in which their clusters differ most, or else a label."""
+    told = list(texts)
     for group in _equal_groups(told):
-        differences = np.ptp(profiles.charted_contrasts[group], axis=0) * is_named
-        if differences.max() >= LEAST_DIFFERENCE:
+        features = profiles.features[group]
+        have_means = (features[:, :, None] == profiles.charted).any(axis=1).all(axis=0)
+        is_shown = have_means & ~recipe.is_in_vector[profiles.charted]
+        differences = np.ptp(profiles.charted_contrasts[group], axis=0) * is_shown
+        if differences.max(initial=0) >= LEAST_DIFFERENCE:
             feature = profiles.charted[differences.argmax()]
-            for position in group:
-                told[position] += f" ({_figure(feature, centers[position, feature], recipe)})"
+            means = profiles.means[group][features == feature].tolist()
+            for position, mean in zip(group, means, strict=False):
+                told[position] += f" ({_figure(feature, mean, recipe)})"
     for group in _equal_groups(told):
         for position in group:
-            told[position] = f"{descriptions[position]} (cluster {labels[position]})"
+            told[position] = f"{texts[position]} (cluster {labels[position]})"
     return told
 
 
@@ -127,9 +128,9 @@ def _equal_groups(texts: list[str]) -> list[list[int]]:
     return [group for group in positions.values() if len(group) > 1]
 
 
-def _figure(feature: int, center: float, recipe: Recipe) -> str:
+def _figure(feature: int, mean: float, recipe: Recipe) -> str:
     if answer := _answer(feature, True, recipe):
-        return f"{recipe.columns[recipe.owners[feature]]} is {answer} in {abs(center):.0%}"
-    is_large = abs(center) >= 10**SHOWN_DIGITS
-    rounded = round(center) if is_large else float(f"{center:.{SHOWN_DIGITS}g}")
-    return f"{recipe.features[feature]} near {number_text(float(rounded))}"
+        return f"{recipe.columns[recipe.owners[feature]]} is {answer} in {abs(mean):.0%}"
+    is_large = abs(mean) >= 10**SHOWN_DIGITS
+    rounded = round(mean) if is_large else float(f"{mean:.{SHOWN_DIGITS}g}")
+    return f"{recipe.features[feature]} averages {number_text(float(rounded))}"
