@@ -15,6 +15,7 @@ from benchmarks import (
     kmeans,
     line,
     models,
+    rules,
     scale,
     serving,
     tables,
@@ -26,6 +27,7 @@ SUITES = {
     suite.__name__: suite
     for module in (
         tables,
+        rules,
         kmeans,
         line,
         serving,

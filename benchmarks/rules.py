@@ -9,13 +9,15 @@ from benchmarks.bench import compared, core_fit, public, race
 from service.core import fitting
 from service.core.explain.rules import MOST_CONDITIONS, find_rules
 from service.core.rows import Points
-from tests.tables.direct import SelectOptions, allowance, learn, read
+from service.schemas.options import SelectOptions
+from service.tables.recipe import learn
+from tests.tables.direct import allowance, read
 
 K = 5
 
 
 def best_nodes(X, labels):
-    """For each cluster, the precision and recall of the best node in a tree of it against the rest."""
+    """The precision and recall of the best node in a tree of each cluster against the rest."""
     figures = []
     for cluster in range(K):
         tree = DecisionTreeClassifier(max_depth=MOST_CONDITIONS, random_state=0)

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from service.core import selection  # noqa: F401  # it declares every kernel
+import service.operations.fit  # noqa: F401  # it declares every kernel
 from service.core.kernels.compiler import compile_all
 from service.core.run import use_threads
 from tests.server import Server
