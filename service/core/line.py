@@ -27,7 +27,7 @@ LEAST_BINS = 2**9
 LEAST_REDUCTION = 64  # values a bin, for the summary to repay its three searches
 
 ROW_BYTES = 80  # a value and its weight, a pass's 36, and 24 while runs are summed or rows sorted
-ROW_WORK = 4000
+ROW_WORK = 3000  # the multiply-adds that take as long as a sort, several passes and the labels
 
 
 class Runs(NamedTuple):

@@ -10,7 +10,9 @@ from service.core import line
 from service.core.algorithms import kmeans
 from service.core.algorithms.params import LloydParams
 from service.core.line import Line
+from service.core.metrics import EUCLIDEAN, MANHATTAN
 from service.core.rows import Points
+from service.core.rows.blocks import MOST_SCANNED_CENTERS
 from service.core.run import Run
 from service.errors import Cancelled
 from tests.core.fits import fit
@@ -107,6 +109,18 @@ def test_a_start_a_trace_and_another_metric_are_not_called_optimal():
     assert (stuck.inertia, fit(X, k=3).inertia) == (101, 1.5)
     others = stuck, fit(X, k=3, trace=True), fit(X, k=3, metric="manhattan")
     assert not any(each.is_optimal for each in others)
+
+
+@pytest.mark.parametrize("metric", [EUCLIDEAN, MANHATTAN], ids=lambda metric: metric.name)
+@pytest.mark.parametrize("name", HARD)
+def test_many_centres_are_searched_as_a_table_of_distances_would_be(name, metric):
+    X = HARD[name](1000, 1, 0)
+    centers = X[: MOST_SCANNED_CENTERS + 1]
+    points = Points(np.concatenate([X, X + 0.5, X - 9]), None, metric)
+    table = points.raw_distances(centers)
+    labels, raw = points.nearest(centers)
+    assert (labels == table.argmin(axis=0)).all()
+    assert (raw == table.min(axis=0)).all()
 
 
 @pytest.mark.parametrize("k", [3, 2000])

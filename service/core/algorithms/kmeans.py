@@ -153,10 +153,15 @@ def _fit_freely(points: Blocks, params: LloydParams) -> Fit:
     if not isinstance(points, Points):
         fitted = solve(points, params).as_fit(Means)
         return replace(fitted, notices=[*fitted.notices, NOT_EXACT])
-    partition = Partition(points, line.best_centers(points, params.k))
-    params = replace(params, max_iter=params.most_iterations)
-    solution = Solution(partition, Ending(n_iter=1, converged=True), params, path=None)
-    return replace(solution.as_fit(Means), is_optimal=True)
+    state = Means(line.best_centers(points, params.k))
+    nearest = state.assign(points)
+    return Fit(
+        state=state,
+        params=replace(params, max_iter=params.most_iterations),
+        objective=float(nearest.raw @ points.weights),
+        assignment=nearest,
+        is_optimal=True,
+    )
 
 
 def _asks_for_exact(points: Blocks, params: LloydParams) -> bool:
@@ -207,9 +212,7 @@ def cost(points: Points, params: LloydParams) -> Cost:
 def _free_cost(points: Points, params: LloydParams) -> Cost:
     if not _asks_for_exact(points, params):
         return search_cost(points, params)
-    memory, work = line.cost(points.n)
-    labelling = distance_work(points.n * params.k, points)
-    return Cost(max(memory, ROW_BYTES * points.n), work + labelling)
+    return line.cost(points.n)
 
 
 def search_cost(points: Points, params: LloydParams) -> Cost:

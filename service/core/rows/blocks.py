@@ -26,6 +26,8 @@ ROW_WORK = 8  # what comparing a row with a centre costs beyond its features, in
 SCREENING_WORK = 2**33  # in float32
 EXACT_WORK = 2**30  # in float64
 
+MOST_SCANNED_CENTERS = 2**8  # of one feature. Past this, a binary search among them is quicker
+
 _ROW_NUMBERS = np.arange(MOST_BLOCK_ROWS, dtype=np.int32)
 
 
@@ -92,12 +94,27 @@ class Nearest(NamedTuple):
 
 
 def nearest_in_block(block: Block, centers: Floats, manhattan: bool) -> Nearest:
+    k, d = centers.shape
+    if d == 1 and k > MOST_SCANNED_CENTERS:
+        return _nearest_on_line(block.values, centers, manhattan)
     labels = np.empty(block.n, np.int32)
     margins = np.empty(block.n)
     for rows in spans_by_work(block.n, centers, SCREENING_WORK):
         block.run.check()
         nearest(block.values, _ROW_NUMBERS[rows], centers, manhattan, labels[rows], margins[rows])
     return Nearest(labels, own_distances(block.values, labels, centers, manhattan))
+
+
+def _nearest_on_line(values: Floats, centers: Floats, manhattan: bool) -> Nearest:
+    """The nearer of the two centres around each value, and the lower number of a tie."""
+    places, numbers = np.unique(centers, return_index=True)
+    above = places.searchsorted(values[:, 0])
+    around = numbers.astype(np.int32).take([above - 1, above], mode="clip")
+    first = around.min(axis=0)
+    second = around.max(axis=0)
+    to_first = own_distances(values, first, centers, manhattan)
+    to_second = own_distances(values, second, centers, manhattan)
+    return Nearest(np.where(to_second < to_first, second, first), np.minimum(to_first, to_second))
 
 
 @np.errstate(invalid="ignore", over="ignore")  # callers find bad values by their moments
