@@ -21,18 +21,24 @@ class Scaling(NamedTuple):
     divisors: Floats
 
 
+class Traits(NamedTuple):
+    """What `mixed` alone reads. Most of it takes the shapes of a sample."""
+
+    filled_shares: Floats  # (d,) of the weight, in cells that have a value
+    groups: Ints  # (d,) features with one number here share a unit, or are one category's levels
+    unusual_shares: Floats  # (d,) of the weight that is not at the commonest value
+    bimodalities: Floats  # (d,) from 1 to 3
+
+
 class Spread(NamedTuple):
     """What is known of the rows that count, after any logs. A scale asks only for what it needs."""
 
     moments: Moments  # with gaps filled
-    filled_shares: Floats  # (d,) of the weight, in cells that have a value
     is_one_hot: Mask  # (d,)
-    groups: Ints  # (d,) features with one number here share a unit, or are one category's levels
-    unusual_shares: Floats  # (d,) of the weight that is not at the commonest value
-    bimodalities: Floats  # (d,) from 1 to 3
     extremes: Callable[[], Floats]  # (2, d) each feature's least and greatest value
     # Each feature's values and their weights, in all rows or a sample.
     columns: Callable[[], Iterable[tuple[Floats, Floats | None]]]
+    traits: Traits | None = None
 
 
 def deviations_of(moments: Moments) -> Floats:
@@ -55,7 +61,7 @@ def _each_alone(spread: Spread, offsets: Floats, divisors: Floats) -> Scaling:
 
 
 def _none(spread: Spread) -> Scaling:
-    width = len(spread.groups)
+    width = len(spread.is_one_hot)
     return Scaling(np.zeros(width), np.ones(width))
 
 
@@ -91,30 +97,33 @@ def _quartiles(values: Floats, weights: Floats | None) -> Floats:
 def _mixed(spread: Spread) -> Scaling:
     """Every column gets its target variance: a category over all its levels, and features that
     share a unit on average."""
-    groups = spread.groups
+    traits = spread.traits
+    assert traits
+    groups = traits.groups
     moments = spread.moments
     sizes = np.bincount(groups)[groups]
     # The few cells of a sparse column would be blown up if they carried all of its variance.
-    variances = deviations_of(moments) ** 2 / np.minimum(spread.filled_shares / FULL_SHARE, 1)
+    variances = deviations_of(moments) ** 2 / np.minimum(traits.filled_shares / FULL_SHARE, 1)
     totals = np.bincount(groups, variances)[groups]
     variances = np.where(spread.is_one_hot, totals, totals / sizes)
 
     is_alone = sizes == 1
-    divisors = np.where(variances > 0, np.sqrt(variances / _target_variances(spread, is_alone)), 1)
+    targets = _target_variances(traits, spread.is_one_hot, is_alone)
+    divisors = np.where(variances > 0, np.sqrt(variances / targets), 1)
     is_noise = are_rounding_noise(moments) & is_alone
     divisors[is_noise] = np.abs(moments.means[is_noise])
     return Scaling(np.where(spread.is_one_hot, 0, moments.means), divisors)
 
 
-def _target_variances(spread: Spread, is_alone: Mask) -> Floats:
+def _target_variances(traits: Traits, is_one_hot: Mask, is_alone: Mask) -> Floats:
     """1, but less where nearly all rows hold one value, as the rest would be blown up, and more
     where the values have several peaks, as groups give them."""
     # A category's commonest level tells how rare the rest are. A shared unit has no one rarity.
-    unusual = np.ones(len(spread.groups))
-    np.minimum.at(unusual, spread.groups, spread.unusual_shares)
-    rare = np.where(spread.is_one_hot | is_alone, unusual[spread.groups], 1).clip(max=RARE_SHARE)
+    unusual = np.ones(len(traits.groups))
+    np.minimum.at(unusual, traits.groups, traits.unusual_shares)
+    rare = np.where(is_one_hot | is_alone, unusual[traits.groups], 1).clip(max=RARE_SHARE)
     targets = rare * (1 - rare) / (RARE_SHARE * (1 - RARE_SHARE))
-    return np.asarray(targets * np.where(is_alone, spread.bimodalities, 1))
+    return np.asarray(targets * np.where(is_alone, traits.bimodalities, 1))
 
 
 SCALES: dict[ScaleName, Callable[[Spread], Scaling]] = {

@@ -14,7 +14,7 @@ from service.schemas.options import ScaleName, SelectOptions
 from service.tables.allowance import Allowance
 from service.tables.recipe import advice
 from service.tables.recipe.recipe import Recipe
-from service.tables.recipe.scaling import SCALES, Spread
+from service.tables.recipe.scaling import SCALES, Spread, Traits
 from service.tables.recipe.shapes import (
     Shapes,
     are_skewed_amounts,
@@ -62,6 +62,10 @@ def weigh(
     is_held_back = _is_held_back(plain, options)
     if is_plain and not is_held_back:
         return _unscaled(plain, evidence.moments, options)
+    if not (is_plain or asked in ("auto", "mixed") or options.log_columns):  # needs no shapes
+        recipe = plain.with_only_logs(np.zeros_like(plain.fills))
+        spread = _spread_of(recipe, evidence.moments, evidence, allowance)
+        return _scaled(recipe, spread, asked, options)
 
     sample = shape_sample(evidence.survey.sample, evidence.survey.sample_weights, allowance)
     shapes = shapes_of(sample)
@@ -74,11 +78,12 @@ def weigh(
         return unscaled._replace(notices=unscaled.notices + notices)
     is_logged, notices = _features_to_log(plain, shapes, groups, asked, options)
     logged = _with_logs(plain, is_logged, evidence, sample, shapes)
-    spread = _spread_of(logged, groups, evidence, allowance)
+    spread = _spread_of(logged.recipe, logged.moments, evidence, allowance)
+    spread = spread._replace(traits=_traits_of(logged, groups, evidence.survey))
     if asked != "auto":
         return _scaled(logged.recipe, spread, asked, options)
 
-    scale = _plainest_scale(spread, is_logged)
+    scale = _plainest_scale(spread, groups, is_logged)
     notices += about_shared_units(plain, groups, shapes)
     if scale != "none":
         notices += advice.about_scaling(evidence.moments, plain)
@@ -164,20 +169,26 @@ def _rescaled(sample: Points, recipe: Recipe) -> Points:
     return Points(values, sample.given_weights, run=sample.run)
 
 
-def _spread_of(logged: Logged, groups: Ints, evidence: Evidence, allowance: Allowance) -> Spread:
-    recipe, moments, shapes = logged
-    survey = evidence.survey
-    usual_shares = np.where(recipe.is_one_hot, moments.means, shapes.usual_shares)
-    too_rare_to_sample = 1 / (shapes.n_rows + 1)
+def _spread_of(
+    recipe: Recipe, moments: Moments, evidence: Evidence, allowance: Allowance
+) -> Spread:
     return Spread(
         moments=moments,
-        filled_shares=survey.observed.masses / moments.mass,
         is_one_hot=recipe.is_one_hot,
+        extremes=lambda: recipe.scaled(np.asarray(evidence.survey.extremes)),
+        columns=lambda: _filled_columns(recipe, evidence, allowance),
+    )
+
+
+def _traits_of(logged: Logged, groups: Ints, survey: Survey) -> Traits:
+    recipe, moments, shapes = logged
+    usual_shares = np.where(recipe.is_one_hot, moments.means, shapes.usual_shares)
+    too_rare_to_sample = 1 / (shapes.n_rows + 1)
+    return Traits(
+        filled_shares=survey.observed.masses / moments.mass,
         groups=groups,
         unusual_shares=np.maximum(1 - usual_shares, too_rare_to_sample),
         bimodalities=bimodalities(shapes),
-        extremes=lambda: recipe.scaled(np.asarray(survey.extremes)),
-        columns=lambda: _filled_columns(recipe, evidence, allowance),
     )
 
 
@@ -197,9 +208,9 @@ def _filled_columns(
             yield recipe.scaled_feature(column, feature), weights
 
 
-def _plainest_scale(spread: Spread, is_logged: Mask) -> ScaleName:
+def _plainest_scale(spread: Spread, groups: Ints, is_logged: Mask) -> ScaleName:
     """The simplest name for what `mixed` would do. One group of features needs no scaling."""
-    if not spread.groups.any() and not is_logged.any():
+    if not groups.any() and not is_logged.any():
         return "none"
     mixed = SCALES["mixed"](spread).divisors
     standard = SCALES["standard"](spread).divisors
