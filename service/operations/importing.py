@@ -23,7 +23,8 @@ from service.registry.portable import from_document, reading_bytes
 from service.registry.portable.places import refusal
 from service.registry.replies import Reply, to_json
 from service.registry.store import Arrival, Lineage, Overtaken
-from service.schemas.options import FitOptions, Name, Options
+from service.schemas.option_rules import Options
+from service.schemas.options import FitOptions, Name
 from service.settings import Limits
 from service.tables.read.formats import check_length, unpacked
 

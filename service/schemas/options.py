@@ -4,30 +4,19 @@ The schemas declare no defaults, because generated clients would send every one 
 algorithms' own options are not listed here: they come from each algorithm's parameters.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
-from functools import cache, partial
-from types import UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    StringConstraints,
-    create_model,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, StringConstraints
 
-from service.core.algorithms import ALGORITHMS, DEFAULT_ALGORITHM
+from service.core.algorithms import DEFAULT_ALGORITHM
 from service.core.algorithms.contract import Offer
-from service.core.algorithms.params import Count, Option, Params
+from service.core.algorithms.params import Count
 from service.core.auto import OFFERS
 from service.core.metrics import METRICS, Metric
 from service.core.selection import MethodName
 from service.core.types import LARGEST_WEIGHT
 from service.errors import Invalid
+from service.schemas.option_rules import Options, Rules, option, with_algorithm_options
 
 if TYPE_CHECKING:
     AlgorithmName = str
@@ -38,7 +27,6 @@ else:
 FormatName = Literal["json", "csv", "tsv", "ndjson", "parquet", "arrow", "xlsx", "npy"]
 ScaleName = Literal["auto", "none", "standard", "minmax", "robust", "mixed"]
 MOST_COLUMN_WEIGHT = 1e6
-Spelling = Literal["plain", "repeated", "json"]
 Extra = Literal["names", "distances", "outliers", "outlier_scores", "memberships", "all_distances"]
 
 
@@ -75,101 +63,10 @@ MOST_TAGS = 64
 Tags = Annotated[dict[TagKey, Text], Field(max_length=MOST_TAGS)]
 
 
-@dataclass(frozen=True)
-class Rules:
-    """What becomes of an option besides its validation."""
-
-    suits: Callable[[Offer], bool] = lambda algorithm: True  # or else it is refused
-    is_echoed: bool = True  # in a model's resolved `options`
-    one_fit: bool = False  # it is not inherited by `based_on`
-    dropped_by: tuple[str, ...] = ()  # giving any of these drops an inherited value
-
-
-USUAL = Rules()
 OF_THE_FILE = Rules(one_fit=True)
 OF_THE_REQUEST = Rules(is_echoed=False)
 FOR_CHOOSING_K = Rules(suits=lambda algorithm: algorithm.takes_k, is_echoed=False)
 BESIDE_COLUMNS = Rules(dropped_by=("columns",))
-
-
-def option(description: str, rules: Rules = USUAL, **constraints: Any) -> Any:
-    field: Any = Field(None, description=description, **constraints)
-    field.metadata.append(rules)
-    return field
-
-
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
-
-    def given(self, *names: str) -> dict[str, Any]:
-        """The options that were set, out of `names`."""
-        values = vars(self)
-        return {name: values[name] for name in names if values.get(name) is not None}
-
-    def all_given(self) -> dict[str, Any]:
-        return self.given(*type(self).model_fields)
-
-    @classmethod
-    @cache
-    def rules(cls, name: str) -> Rules:
-        return next(each for each in cls.model_fields[name].metadata if isinstance(each, Rules))
-
-    @classmethod
-    @cache
-    def spellings(cls) -> dict[str, Spelling]:
-        """How each option is written in a query or a form."""
-        return {name: _spelling(field.annotation) for name, field in cls.model_fields.items()}
-
-
-def _spelling(kind: Any) -> Spelling:
-    """A list repeats its key. An object, or a list of lists, is JSON text."""
-    container = get_origin(kind)
-    if container in (Annotated, Union, UnionType):
-        return _spelling(get_args(kind)[0])
-    if container is list and _spelling(get_args(kind)[0]) == "plain":
-        return "repeated"
-    return "json" if container in (list, dict) else "plain"
-
-
-SomeOptions = TypeVar("SomeOptions", bound=Options)
-
-
-def declared_options(classes: Iterable[type[Params]]) -> dict[str, tuple[Any, Option]]:
-    """Each option's type and declaration. Algorithms that share a name must declare it alike."""
-    declared: dict[str, tuple[Any, Option]] = {}
-    for params in classes:
-        types = {field.name: field.type for field in fields(params)}
-        for name, about in params.options().items():
-            declaration = types[name], about
-            if declared.setdefault(name, declaration) != declaration:
-                raise TypeError(f"{params.__name__} declares `{name}` unlike another algorithm.")
-    return declared
-
-
-def _with_algorithm_options(
-    for_choosing_k: bool,
-) -> Callable[[type[SomeOptions]], type[SomeOptions]]:
-    """Adds a field for each option of any algorithm, or only for those that bear on choosing k."""
-    algorithms = [each for each in ALGORITHMS.values() if each.takes_k or not for_choosing_k]
-    added: dict[str, Any] = {}
-    for name, (kind, about) in declared_options(each.params for each in algorithms).items():
-        if for_choosing_k and (name == "k" or about.one_fit):
-            continue
-        rules = Rules(
-            partial(_has_option, name), one_fit=about.one_fit, dropped_by=about.dropped_by
-        )
-        added[name] = kind | None, option(about.description, rules, **about.limits)
-
-    def extended(base: type[SomeOptions]) -> type[SomeOptions]:
-        return create_model(
-            base.__name__, __base__=base, __module__=__name__, __doc__=base.__doc__, **added
-        )
-
-    return extended
-
-
-def _has_option(name: str, algorithm: Offer) -> bool:
-    return name in algorithm.params.options()
 
 
 class ReadOptions(Options):
@@ -232,7 +129,7 @@ class WeightOptions(ReadOptions):
     )
 
 
-@_with_algorithm_options(for_choosing_k=True)
+@with_algorithm_options(for_choosing_k=True)
 class SelectOptions(WeightOptions):
     """What a fit and a choice of k share."""
 
@@ -302,7 +199,7 @@ class SelectOptions(WeightOptions):
         return bool(self.in_data_units) or not self.the_metric.scales_by_default
 
 
-@_with_algorithm_options(for_choosing_k=False)
+@with_algorithm_options(for_choosing_k=False)
 class FitOptions(LabelOptions, SelectOptions):
     name: Name | None = option("Makes this fit the next version of that name.", OF_THE_REQUEST)
     tags: Tags | None = option("Your own notes on the model.", OF_THE_REQUEST)

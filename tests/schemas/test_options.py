@@ -7,7 +7,7 @@ import pytest
 
 from service.core.algorithms.params import Params, option
 from service.operations.table import BY_JOB_KIND
-from service.schemas import answers, options
+from service.schemas import answers, option_rules, options
 from service.tables.read.formats import FORMATS
 
 
@@ -31,6 +31,6 @@ def test_two_algorithms_cannot_declare_one_option_differently():
     class Narrow(Params):
         radius: float = option(1.0, "A radius.", gt=0, le=1)
 
-    assert options.declared_options([Wide, Wide]).keys() == {"radius"}
+    assert option_rules.declared_options([Wide, Wide]).keys() == {"radius"}
     with pytest.raises(TypeError, match="radius"):
-        options.declared_options([Wide, Narrow])
+        option_rules.declared_options([Wide, Narrow])
