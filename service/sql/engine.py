@@ -37,13 +37,13 @@ class Engine(ABC):
 
     def value(self, value: Value) -> Expr:
         if isinstance(value, float):
-            return exp.Literal(this=self.spelt(float(value)), is_string=False)
+            return self.number(float(value))
         if isinstance(value, str):
             return exp.Literal.string(self._without_nul(value))
         return value if isinstance(value, Expr) else exp.convert(value)
 
-    def spelt(self, number: float) -> str:
-        return repr(number)
+    def number(self, value: float) -> Expr:
+        return exp.Literal(this=repr(value), is_string=False)
 
     def call(self, function: str, *arguments: Value) -> Expr:
         return exp.Anonymous(this=function, expressions=list(map(self.value, arguments)))
@@ -98,8 +98,10 @@ class Engine(ABC):
         divisor = _closed(self.value(right))
         return exp.Div(this=_closed(left), expression=divisor, typed=self.divides_by_type)
 
-    def square(self, operand: Expr) -> Expr:
-        return self.times(operand, operand)
+    def squared_step(self, operand: Expr, constant: float) -> Expr:
+        """(operand - constant) squared. A product is much faster than POWER."""
+        step = self.minus(operand, constant)
+        return self.times(step, step)
 
     def least(self, operands: Sequence[Value]) -> Expr:
         if len(operands) == 1:
@@ -115,14 +117,14 @@ class Engine(ABC):
     # Types. A model does not know which one a column has, so each of these must suit any.
 
     def as_float(self, operand: Value) -> Expr:
-        return exp.cast(self.value(operand), "double")
+        return exp.Cast(this=self.value(operand), to=exp.DataType(this=exp.DType.DOUBLE))
 
     def as_text(self, operand: Expr) -> Expr:
-        return exp.cast(operand, "text")
+        return exp.Cast(this=operand, to=exp.DataType(this=exp.DType.TEXT))
 
     def as_digit(self, condition: Expr) -> Expr:
         """1.0, 0.0 or null."""
-        return self.as_float(exp.cast(condition, "int"))
+        return self.as_float(exp.Cast(this=condition, to=exp.DataType(this=exp.DType.INT)))
 
     @abstractmethod
     def is_text(self, cell: Expr) -> Expr: ...
@@ -135,7 +137,7 @@ class Engine(ABC):
 
     def parsed(self, text: Expr) -> Expr:
         """A float, or null for text that is no plain number."""
-        return exp.TryCast(this=text, to=exp.DataType.build("double"), requires_string=True)
+        return exp.TryCast(this=text, to=exp.DataType(this=exp.DType.DOUBLE), requires_string=True)
 
     def trimmed(self, text: Expr) -> Expr:
         return exp.Trim(this=text, expression=self.padding())

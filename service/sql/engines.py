@@ -19,7 +19,7 @@ class Postgres(RowEngine):
     NUMBER = "^[-+]?([0-9]{1,99}([.][0-9]{0,99})?|[.][0-9]{1,99})([eE][-+]?[01]?[0-9]{1,2})?$"
 
     def is_text(self, cell: Expr) -> Expr:
-        regtype = exp.DataType.build("regtype", dialect=self.dialect)
+        regtype = exp.ObjectIdentifier(this="REGTYPE")
         types = (
             exp.Cast(this=self.value(name), to=regtype) for name in ("text", "varchar", "char")
         )
@@ -80,13 +80,18 @@ class DuckDB(Engine):
     dialect = "duckdb"
     title = "DuckDB"
 
-    def spelt(self, number: float) -> str:
+    def number(self, value: float) -> Expr:
         """Without an exponent it would be a decimal, which may round to another float."""
-        text = repr(number)
-        return text if "e" in text else f"{text}e0"
+        text = repr(value)
+        return exp.Literal(this=text if "e" in text else f"{text}e0", is_string=False)
 
     def is_text(self, cell: Expr) -> Expr:
         return self.call("TYPEOF", cell).eq("VARCHAR")
+
+    def squared_step(self, operand: Expr, constant: float) -> Expr:
+        """Spelt in two ways, as the planner takes quadratic time over repeated expressions."""
+        again = self.sum([self.value(-constant), operand]) if constant else operand
+        return self.times(self.minus(operand, constant), again)
 
     def padding(self) -> Expr:
         return exp.ByteString(this=PADDING)  # as e'...'
@@ -97,8 +102,8 @@ class Warehouse(Engine):
 
     most_characters = 10**6
 
-    def square(self, operand: Expr) -> Expr:
-        return self.call("POWER", operand, 2)
+    def squared_step(self, operand: Expr, constant: float) -> Expr:
+        return self.call("POWER", self.minus(operand, constant), 2)
 
 
 class BigQuery(Warehouse):
@@ -129,6 +134,10 @@ class BigQuery(Warehouse):
 class Snowflake(Warehouse):
     dialect = "snowflake"
     title = "Snowflake"
+
+    def number(self, value: float) -> Expr:
+        """A literal is a decimal of at most 38 digits."""
+        return self.as_float(repr(value)) if "e" in repr(value) else super().number(value)
 
     def is_text(self, cell: Expr) -> Expr:
         return self.call("IS_VARCHAR", self.call("TO_VARIANT", cell))

@@ -59,8 +59,12 @@ class Stage(NamedTuple):
 
 
 class Query:
-    def __init__(self, engine: Engine, table: str, known_columns: Iterable[str]) -> None:
+    def __init__(
+        self, engine: Engine, table: str, known_columns: Iterable[str], check: Callable[[], None]
+    ) -> None:
+        """`check` raises once nobody waits for the query."""
         self.engine = engine
+        self._check = check
         self._table = engine.table(table)
         self._steps: dict[Step, dict[str, Expr]] = {step: {} for step in Step}
         self._cells: dict[str | bytes, str] = {}
@@ -83,6 +87,7 @@ class Query:
 
     def let(self, step: Step, name: str, expression: Expr, hint: str = "") -> Expr:
         """Names a result for later steps. `name` is ours and unique, and `hint` may be any text."""
+        self._check()
         words = re.findall("[a-z0-9]+", hint.lower())
         alias = self._prefix + "_".join([name, *words])[: len(name) + 1 + HINT_CHARACTERS]
         self._steps[step][alias] = expression

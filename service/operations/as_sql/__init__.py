@@ -13,9 +13,9 @@ from service.sql.query import MOST_RESULTS, Query
 from service.tables.added_columns import ADDED_COLUMNS, free_names
 from service.tables.recipe.as_sql import transform
 
-MOST_TERMS = 2**16  # of the distances. Databases take seconds to plan so many
+MOST_TERMS = 2**15  # of the distances. Databases take seconds to plan so many
 TERMS_A_FEATURE = 32  # reading and scaling one takes about as much text as so many terms
-TERM_BYTES = 2**12  # as expressions, and as text
+TERM_BYTES = 6000  # as expressions, and as text
 
 
 def model_as_sql(model: Model, options: ExportOptions, context: Context) -> str:
@@ -29,7 +29,7 @@ def model_as_sql(model: Model, options: ExportOptions, context: Context) -> str:
         table = f'"{model.name or "data"}"'
     known = [*model.recipe.columns, *model.ignored_columns]
     labels_column, names_column = _added_columns(known, options.column)
-    query = Query(sql, table, known)
+    query = Query(sql, table, known, context.run().check)
     row = embedded(transform(model.recipe, query), clustering.metric, query)
     whens = rule.whens(row.features, model.labels.tolist(), query)
     label = sql.case([*((condition, -1) for condition in row.nowhere), *whens])

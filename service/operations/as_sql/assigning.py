@@ -39,10 +39,11 @@ class Rule(ABC, Generic[S]):
 
     def distance(self, point: list[Expr], center: Floats, sql: Engine) -> Expr:
         """The raw one."""
-        steps = _steps(point, center, sql)
         if self.metric.manhattan:
-            return _sum_in_lanes([sql.call("ABS", step) for step in steps], sql)
-        return _sum_in_lanes(list(map(sql.square, steps)), sql)
+            terms = [sql.call("ABS", step) for step in _steps(point, center, sql)]
+        else:
+            terms = list(map(sql.squared_step, point, _flushed(center)))
+        return _sum_in_lanes(terms, sql)
 
 
 class NearestCenter(Rule[S]):

@@ -15,7 +15,7 @@ def embedded(row: SqlRow, metric: Metric, query: Query) -> SqlRow:
 
 def _as_direction(row: SqlRow, query: Query) -> SqlRow:
     sql = query.engine
-    squares = sql.sum([sql.square(feature) for feature in row.features])
+    squares = sql.sum([sql.times(feature, feature) for feature in row.features])
     length = query.let(Step.LENGTH, "length", sql.call("SQRT", squares))
     divisor = sql.call("NULLIF", length, 0)
     point = [sql.over(feature, divisor) for feature in row.features]

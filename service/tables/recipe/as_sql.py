@@ -1,5 +1,6 @@
 """`Recipe.transform` for one row of a database's table."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from service.core.types import LARGEST_VALUE
 from service.sql.engine import Engine, Expr, When
 from service.sql.query import Query, Step
+from service.tables.recipe.kinds.number import numeric_codes
 from service.tables.recipe.kinds.sql_cell import SqlCell
 from service.tables.recipe.recipe import Recipe
 
@@ -22,9 +24,10 @@ class SqlRow(NamedTuple):
 
 def transform(recipe: Recipe, query: Query) -> SqlRow:
     sql = query.engine
+    codes = list(filter(math.isfinite, numeric_codes(recipe.na_values)))
     encoded = []
     for place, (column, kind) in enumerate(zip(recipe.columns, recipe.kinds, strict=True)):
-        encoded += kind.sql(SqlCell(query, column, place, recipe.na_values, recipe.decimal))
+        encoded += kind.sql(SqlCell(query, column, place, recipe.na_values, codes, recipe.decimal))
 
     features = []
     gaps = []

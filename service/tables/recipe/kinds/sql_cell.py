@@ -12,7 +12,6 @@ from service.sql.engine import Engine, Expr, Value
 from service.sql.query import Query, Step
 from service.tables.read.numbers import CURRENCY_SIGNS, MISSING
 from service.tables.read.units import Unit
-from service.tables.recipe.kinds.number import numeric_codes
 
 _DECORATIONS = {"−": "-", "(": "-"} | dict.fromkeys(f") \N{NO-BREAK SPACE}'{CURRENCY_SIGNS}", "")
 
@@ -23,6 +22,7 @@ class SqlCell:
     column: str
     place: int  # among the model's columns
     na_values: Sequence[str]
+    codes: Sequence[float]  # those of them that are numbers
     decimal: str | None
 
     UNREADABLE = 1e300  # past the largest value, so that its row is refused
@@ -88,14 +88,9 @@ class SqlCell:
         """With null for NaN, and for those of `na_values` that are numbers."""
         sql = self.sql
         tests = [] if (is_nan := sql.is_nan(number)) is None else [is_nan]
-        if codes := self.codes:
-            tests.append(sql.among(number, codes))
+        if self.codes:
+            tests.append(sql.among(number, self.codes))
         return sql.case([(test, None) for test in tests], number)
-
-    @cached_property
-    def codes(self) -> list[float]:
-        codes = numeric_codes(self.na_values)
-        return list(codes[abs(codes) < self.UNREADABLE])
 
     def _undecorated(self, unit: Unit | None) -> Expr:
         text = self.trimmed
