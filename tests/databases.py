@@ -8,6 +8,16 @@ import psycopg
 
 from tests.server import ok
 
+AWKWARD = [
+    *("it's", 'say "hi"', "back\\", "\\'; DROP TABLE t; --", "100%", "%s", ":name", "$1", "?"),
+    *("a.b", "*/ /*", "two\nlines", "Éclair", "ÜBER", "東京", "🙂", "select", "`tick`", "{x}"),
+]
+
+
+def records_of(matrix, names=None):
+    names = names or [f"c{place}" for place in range(matrix.shape[1])]
+    return [dict(zip(names, row, strict=True)) for row in matrix.tolist()]
+
 
 def quote(name):
     return '"' + name.replace('"', '""') + '"'

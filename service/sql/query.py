@@ -39,7 +39,7 @@ class Step(Enum):
     ANGLES = "In radians, with NULL for degrees that are out of range."
     POINT = "The row as a unit vector."
     DISTANCES = "How far the row is from each cluster, by label."
-    NEAREST = "The least of those."
+    NEAREST = "The least of those. The first cluster that has it wins."
     SPLITS = "The side that the row takes at each split of the tree."
     LABEL = "-1 for a row that belongs nowhere, and NULL for one that predict refuses."
 

@@ -8,7 +8,16 @@ import numpy as np
 import pytest
 
 from tests.data import blobs, noise
-from tests.databases import DuckDB, PostgreSQL, SQLite, export, name_clusters, quote
+from tests.databases import (
+    AWKWARD,
+    DuckDB,
+    PostgreSQL,
+    SQLite,
+    export,
+    name_clusters,
+    quote,
+    records_of,
+)
 
 
 @pytest.fixture(scope="module", params=["sqlite", "duckdb", "postgres"])
@@ -42,11 +51,6 @@ def agree(api, labels_of):
     return check
 
 
-def records_of(matrix, names=None):
-    names = names or [f"c{place}" for place in range(matrix.shape[1])]
-    return [dict(zip(names, row, strict=True)) for row in matrix.tolist()]
-
-
 def customers(n, seed):
     """Without groups, so that any wrong step moves some rows."""
     rng = np.random.default_rng(seed)
@@ -68,6 +72,7 @@ def customers(n, seed):
     [
         {"column_weights": {"age": 2, "plan": 0.5}},
         {"metric": "cosine", "scale": "standard"},
+        {"balance": 0},
         {"algorithm": "kmedians"},
         {"algorithm": "kmedoids", "metric": "manhattan"},
         {"algorithm": "fuzzy_cmeans"},
@@ -196,12 +201,6 @@ def test_flags_of_any_type(api, labels_of):
     for no, yes in [(False, True), (0, 1), (0.0, 1.0), ("No", " YES")]:
         spelt = [row | {"on": yes if row["on"] else no} for row in rows]
         assert labels_of(model, spelt) == expected
-
-
-AWKWARD = [
-    *("it's", 'say "hi"', "back\\", "\\'; DROP TABLE t; --", "100%", "%s", ":name", "$1", "?"),
-    *("a.b", "*/ /*", "two\nlines", "Éclair", "ÜBER", "東京", "🙂", "select", "`tick`", "{x}"),
-]
 
 
 def test_awkward_categories(api, agree):

@@ -12,7 +12,7 @@ from service.core.algorithms.bisecting import SplitTree
 from service.core.clustering import Clustering
 from service.core.metrics import Metric
 from service.core.mixture.gaussians import Gaussians
-from service.core.states import State
+from service.core.states import Means, State
 from service.core.types import Floats
 from service.errors import Invalid
 from service.sql.engine import Engine, Expr, When
@@ -59,6 +59,13 @@ class NearestCenter(Rule[S]):
 
     def cost(self, point: list[Expr], position: int, sql: Engine) -> Expr:
         return self.distance(point, self.state.centers[position], sql)
+
+
+class CheapestCenter(NearestCenter[Means]):
+    def cost(self, point: list[Expr], position: int, sql: Engine) -> Expr:
+        prices = self.state.prices
+        price = 0.0 if prices is None else prices[position]
+        return sql.minus(super().cost(point, position, sql), -price)
 
 
 class MostProbable(NearestCenter[Gaussians]):
@@ -129,6 +136,7 @@ class DownTheTree(Rule[SplitTree]):
 # By the method that each repeats, so that a state which labels in a new way has none.
 _RULES: dict[Callable[..., Any], type[Rule[Any]]] = {
     State.assign: NearestCenter,
+    Means.assign: CheapestCenter,
     Gaussians.assign: MostProbable,
     SplitTree.assign: DownTheTree,
 }
