@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.momentum import with_momentum
+from service.core.kernels.steps import Rule, aim
 from service.core.partition import Partition
 from service.core.rows import Blocks
+from service.core.short_steps import has_short_steps, steps_between_checks
 from service.core.types import Floats
 
 HISTORY_CELLS = 2**21  # of the recent steps that are kept to notice a cycle: 16 MB
@@ -50,7 +51,7 @@ class Lloyd:
     may_leave_empty: bool = False  # for a search's drafts, which a later run finishes
 
     def __call__(self, points: Blocks, centers: Floats) -> Partition:
-        partition = Partition(points, centers)
+        partition = Partition(points, centers, is_lazy=self._is_plain(points, len(centers)))
         self.settle(partition)
         return partition
 
@@ -61,9 +62,16 @@ class Lloyd:
         """
         # Only means with Manhattan distance can cycle: every other step lowers the cost.
         history = History(partition.centers) if partition.manhattan else None
-        for n_iter in range(1, self.max_iter + 1):
+        rule = Rule(
+            max_iter=self.max_iter,
+            least_shift=float(self.least_shift),
+            momentum=float(self.momentum),
+            spherical=partition.points.metric.spherical,
+        )
+        n_iter = 0
+        while n_iter < self.max_iter:
             before = partition.centers
-            converged = self._step(partition, n_iter)
+            n_iter, converged = self._advance(partition, n_iter, rule)
             is_last = converged or n_iter == self.max_iter
             if history and not is_last:
                 is_last = history.repeats(before, partition.centers)
@@ -75,23 +83,30 @@ class Lloyd:
                 return Ending(n_iter, converged)
         return Ending(0, False)
 
-    def _step(self, partition: Partition, n_iter: int) -> bool:
+    def _is_plain(self, points: Blocks, k: int) -> bool:
+        """Whether one kernel can take many steps."""
+        is_usual = self.recenter is Partition.means and not self.watch and self.max_iter > 0
+        return is_usual and has_short_steps(points, k)
+
+    def _advance(self, partition: Partition, n_iter: int, rule: Rule) -> tuple[int, bool]:
+        """One step or more after the `n_iter`-th."""
+        points = partition.points
+        k = len(partition.centers)
+        if self._is_plain(points, k):
+            until = min(n_iter + steps_between_checks(points, k), self.max_iter)
+            reached, converged = partition.take_steps(rule, n_iter, until)
+            if reached > n_iter:
+                return reached, converged
+        return n_iter + 1, self._step(partition, n_iter + 1, rule)
+
+    def _step(self, partition: Partition, n_iter: int, rule: Rule) -> bool:
         """One iteration. Says whether the centres have settled."""
-        targets = self._targets(partition, n_iter)
+        last_middles = partition.middles
+        targets = partition.middles = self.recenter(partition)
         refilled = partition.has_empty and partition.refill(targets)
+        if not refilled:  # a jump is no course to follow
+            targets = aim(partition.centers, targets, last_middles, n_iter, rule)
         shift = partition.move_to(targets)
         if shift == 0:
             return True
         return bool(shift <= self.least_shift) and not refilled and not partition.has_empty
-
-    def _targets(self, partition: Partition, n_iter: int) -> Floats:
-        """The clusters' middles, or past them. A last step must land on them."""
-        last_middles = partition.middles
-        middles = partition.middles = self.recenter(partition)
-        if not self.momentum or n_iter in (1, self.max_iter):
-            return middles
-        step = middles - partition.centers
-        if np.vdot(step, step) <= self.least_shift:
-            return middles
-        project = partition.points.metric.project
-        return with_momentum(partition.centers, middles, last_middles, self.momentum, project)

@@ -6,14 +6,16 @@ The functions that take a block run wherever that block is held. Only their resu
 from functools import partial, reduce
 from itertools import count
 from operator import add
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from service.core.kernels import sums as kernels
 from service.core.kernels.nearest import own_distances
+from service.core.kernels.steps import HAS_SETTLED, N_ITER, Rule
 from service.core.rows import Block, Blocks, Nearest, Points, distinct_rows
 from service.core.rows.blocks import SCREENING_WORK, spans_by_work
+from service.core.short_steps import shared_state, step_together
 from service.core.types import Floats, Ints
 
 # A cluster whose spread is under this share of its distance from zero is tight: the rounding of
@@ -136,14 +138,17 @@ class Partition:
     _costs: Floats | None
     _rows: Nearest | None
 
-    def __init__(self, points: Blocks, centers: Floats) -> None:
+    def __init__(self, points: Blocks, centers: Floats, is_lazy: bool = False) -> None:
+        """A lazy one has no labels or sums until its first `take_steps`."""
         self.points = points
         self.centers = centers
         self.manhattan = points.metric.manhattan
         self.middles = centers  # where Lloyd's last step found the clusters' middles
         self._drift = np.zeros(len(centers))
         self._changed = np.zeros(len(centers), np.int32)
-        self._relabel(NO_STEP)
+        self.checkpoint = Checkpoint(centers, self.manhattan, NO_STEP)
+        if not is_lazy:
+            self._relabel(NO_STEP)
 
     @property
     def masses(self) -> Floats:
@@ -194,6 +199,35 @@ class Partition:
             self._relabel(self.checkpoint.step)
         return shift
 
+    def take_steps(self, rule: Rule, n_iter: int, until: int) -> tuple[int, bool]:
+        """Lloyd's steps after the `n_iter`-th, as far as the kernel goes. See `has_short_steps`.
+
+        Returns the last step's number, and whether the centres have settled.
+        """
+        points = cast(Points, self.points)
+        has_labels = all(block.step == self.checkpoint.step for block in points.blocks)
+        if not has_labels:
+            self._clear_sums()
+        shared = shared_state(
+            points, self.centers, self.middles, self.sums, self._peaks, has_labels
+        )
+        shared.counters[N_ITER] = n_iter
+        step_together(points, rule, until, shared)
+
+        self.centers = shared.centers
+        self.middles = shared.middles
+        self._start_step()
+        for block in points.blocks:
+            block.labels = shared.labels[block.span]
+            block.margins = shared.margins[block.span]
+            block.raw = None
+            block.step = self.checkpoint.step
+        self.has_empty, has_cancelled = kernels.review(self.sums, self._peaks)
+        if has_cancelled:
+            self._relabel(NO_STEP)
+        has_settled = bool(shared.counters[HAS_SETTLED]) and not self.has_empty
+        return int(shared.counters[N_ITER]), has_settled
+
     def refill(self, targets: Floats) -> bool:
         """Put empty clusters' targets on the rows farthest from theirs. Says whether any moved."""
         empty = np.flatnonzero(self.masses == 0)
@@ -240,12 +274,19 @@ class Partition:
         tight = variances < TIGHT**2 * (means**2).sum(1)
         means[tight] = self.centers[tight] + offsets[tight]
 
-    def _relabel(self, last_step: int) -> None:
-        """Bring the labels and the sums up to date with the centres."""
-        k = len(self.centers)
+    def _start_step(self) -> None:
         self.checkpoint = Checkpoint(self.centers, self.manhattan, next(_steps))
         self._cost = self._costs = self._rows = None
         self._changed.fill(0)
+
+    def _clear_sums(self) -> None:
+        k = len(self.centers)
+        self.sums = np.zeros((k, self.points.d + 2))
+        self._peaks = np.zeros((k, 2))
+
+    def _relabel(self, last_step: int) -> None:
+        """Bring the labels and the sums up to date with the centres."""
+        self._start_step()
         has_totals = has_updates = False
         for change in self.points.stream(
             Change.merged,
@@ -256,8 +297,7 @@ class Partition:
             cells=self.centers.size,
         ):
             if change.has_totals and not has_totals:
-                self.sums = np.zeros((k, self.points.d + 2))
-                self._peaks = np.zeros((k, 2))
+                self._clear_sums()
             has_totals |= change.has_totals
             has_updates |= change.has_updates
             kernels.add_sums(change.clusters, change.sums, self.sums, self._peaks, self._changed)

@@ -6,9 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from service.core import partition as partition_module
 from service.core import run
+from service.core.kernels.steps import with_momentum
 from service.core.lloyd import History, Lloyd
 from service.core.metrics import COSINE, EUCLIDEAN, MANHATTAN
-from service.core.momentum import KMEANS_MOMENTUM, with_momentum
+from service.core.momentum import KMEANS_MOMENTUM
 from service.core.partition import Partition
 from service.core.rows import Points, count_distinct
 from service.core.run import Run
@@ -45,8 +46,8 @@ def test_it_ends_where_a_plain_step_would_change_nothing(kind, momentum):
 
 def test_momentum_pushes_only_centres_that_keep_their_course():
     centers, targets = np.array([[1.0]]), np.array([[2.0]])
-    assert with_momentum(centers, targets, np.array([[0.0]]), 0.5) == 3
-    assert with_momentum(centers, targets, np.array([[4.0]]), 0.5) == 2
+    assert with_momentum(centers, targets, np.array([[0.0]]), 0.5, False) == 3
+    assert with_momentum(centers, targets, np.array([[4.0]]), 0.5, False) == 2
 
 
 def test_an_outlier_that_passes_through_a_cluster_leaves_no_trace():

@@ -12,10 +12,11 @@ from service.core.algorithms import kmeans
 from service.core.algorithms.contract import Algorithm, Details, Fit, distance_work
 from service.core.algorithms.params import LloydParams, option
 from service.core.declarations import reals
+from service.core.kernels.steps import with_momentum
 from service.core.kernels.tiles import SQUARED, tiled
 from service.core.lloyd import Ending
 from service.core.matching import spacing
-from service.core.momentum import FUZZY_MOMENTUM, with_momentum
+from service.core.momentum import FUZZY_MOMENTUM
 from service.core.rows import Points, distance_table
 from service.core.states import Soft
 from service.core.trace import Path
@@ -141,7 +142,7 @@ class Solver:
             if n_iter <= PLAIN_ITERATIONS or path:
                 centers = means
             else:
-                centers = with_momentum(centers, means, last_means, FUZZY_MOMENTUM)
+                centers = with_momentum(centers, means, last_means, FUZZY_MOMENTUM, False)
         return means, Ending(n_iter, converged), path
 
     def _means(self, centers: Floats, fuzziness: float) -> Floats:

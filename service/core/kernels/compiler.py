@@ -41,6 +41,7 @@ Hashes = Annotated[Array, _given(types.uint32, 1)]
 WordTable = Annotated[Array, _given(types.uint64, 2)]
 OutHashes = Annotated[Array, types.uint32[::1]]
 OutMatrix = Annotated[Array, types.float64[:, ::1]]
+OutTables = Annotated[Array, types.float64[:, :, ::1]]
 OutSingleMatrix = Annotated[Array, types.float32[:, ::1]]
 OutVector = Annotated[Array, types.float64[::1]]
 OutIndices = Annotated[Array, types.int32[::1]]
@@ -78,10 +79,20 @@ def allocating(function: Function) -> Function:
     return cast(Function, register_jitable(error_model="numpy")(function))
 
 
+def _choices(hint: Any) -> tuple[Any, ...]:
+    return get_args(hint)[1:] or (_SCALARS[hint],)
+
+
+def record_type(record: Any) -> Any:
+    """The Numba type of a named tuple, from its annotations."""
+    members = [_choices(hint)[0] for hint in record.__annotations__.values()]
+    return types.NamedTuple(members, record)
+
+
 def _signatures(dispatcher: Any) -> list[tuple[Any, ...]]:
     """One signature, or two if a parameter may have either of two types."""
     hints = [each.annotation for each in inspect.signature(dispatcher).parameters.values()]
-    choices = [get_args(hint)[1:] or (_SCALARS[hint],) for hint in hints]
+    choices = list(map(_choices, hints))
     variants = range(max(map(len, choices)))
     return [tuple(choice[variant % len(choice)] for choice in choices) for variant in variants]
 

@@ -1,0 +1,79 @@
+"""When Lloyd's steps are left to one kernel, and how the threads share them there."""
+
+import numpy as np
+
+from service.core.kernels.steps import COUNTERS, OFFERED, Rule, Shared, take_steps
+from service.core.kernels.sums import UNCOUNTED
+from service.core.rows import Blocks, Points
+from service.core.rows.blocks import ROW_WORK
+from service.core.types import Floats
+
+# Past either of these, Python's part of a step is under a twentieth.
+SHORT_ROWS = 2**17
+SHORT_WORK = 2**29  # multiply-adds
+WORK_BETWEEN_CHECKS = 2**33  # for a cancel: a few tenths of a second
+LEAST_SHARED_CELLS = 2**15  # with `ROW_WORK` to a row. Fewer are done before a thread has woken
+PIECE_ROWS = 2**12  # about; each piece lays out the centres again
+FEW_PIECES = 4
+
+
+def step_work(points: Blocks, k: int) -> int:
+    return points.n * k * (points.d + ROW_WORK)
+
+
+def has_short_steps(points: Blocks, k: int) -> bool:
+    """The kernel is compiled only for squared distances in float64."""
+    if not isinstance(points, Points) or points.metric.manhattan:
+        return False
+    is_short = points.n <= SHORT_ROWS and step_work(points, k) <= SHORT_WORK
+    return is_short and points.values.dtype == np.float64
+
+
+def steps_between_checks(points: Blocks, k: int) -> int:
+    return WORK_BETWEEN_CHECKS // max(step_work(points, k), 2**20)
+
+
+def count_pieces(points: Points) -> int:
+    """One or an even number, by the shape alone."""
+    if points.n < PIECE_ROWS // 4 or step_work(points, 1) < LEAST_SHARED_CELLS:
+        return 1
+    count = max(points.n // PIECE_ROWS, FEW_PIECES)
+    return count - count % 2
+
+
+def shared_state(
+    points: Points, centers: Floats, middles: Floats, sums: Floats, peaks: Floats, has_labels: bool
+) -> Shared:
+    """The kernel adds to `sums` and `peaks` in place. With `has_labels`, it uses the blocks'."""
+    k = len(centers)
+    pieces = count_pieces(points)
+    if has_labels:
+        labels = np.concatenate([block.labels for block in points.blocks])
+        margins = np.concatenate([block.margins for block in points.blocks])
+    else:
+        labels = np.empty(points.n, np.int32)
+        labels.fill(UNCOUNTED)
+        margins = np.zeros(points.n)
+    counters = np.zeros(COUNTERS, np.int32)
+    counters[OFFERED] = pieces
+    return Shared(
+        centers=centers.copy(),
+        middles=middles.copy(),
+        drift=np.zeros(k),
+        labels=labels,
+        margins=margins,
+        sums=sums,
+        peaks=peaks,
+        changed=np.empty(k, np.int32),
+        counts=np.empty(pieces, np.int32),
+        clusters=np.empty((pieces, k), np.int32),
+        changes=np.empty((pieces, *sums.shape)),
+        counters=counters,
+    )
+
+
+def step_together(points: Points, rule: Rule, until: int, shared: Shared) -> None:
+    run = points.run
+    weights = points.weights
+    threads = range(min(run.threads, len(shared.counts)))
+    run.map(lambda _: take_steps(points.values, weights, rule, until, shared), threads)
