@@ -19,7 +19,7 @@ TYPE = "partita-model"
 FIRST_FORMAT = 2  # that any release has exported
 
 # What reading takes, as Python's objects: parsed, with its arrays read, and as a model.
-TEXT_COPIES = 4
+TEXT_COPIES = 6
 VALUE_BYTES = 128
 CONTAINER_BYTES = 512
 

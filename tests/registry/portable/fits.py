@@ -72,6 +72,7 @@ CASES = {
     "traced": Case([*X.tolist(), [None, None]], {"k": 3, "trace": True}),
     "chosen": Case(WIDE, {"algorithm": "auto"}),
     "line": Case(X[:, :1], {"k": 3}),
+    "bounded": Case(X, {"k": 4, "balance": 0, "order_by": "x1"}),
     "one": Case(X[:1], {"k": 1, "algorithm": "ward"}),
     "noise": Case(X, {"algorithm": "dbscan", "eps": 1e-6}),
     "constant": Case(WIDE * [1, 1, 1, 0], _by("gaussian_mixture", covariance="full")),
