@@ -1,1 +1,1 @@
-"""The HTML report: one page, with its chart library inside."""
+"""The HTML pages. Each is one file, with its styles and pictures inside."""

@@ -1,102 +1,115 @@
-"""A traced fit as frames: rows, centres, their Voronoi cells and the distance table."""
+"""A traced fit as frames: its rows, its centres, their Voronoi cells and the distance table."""
 
-import base64
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 
-from service.core.rows import Points
+from service.core.explain.sketch import MOST_STEPS
 from service.core.trace import Step
-from service.core.types import Floats
+from service.core.types import Floats, Ints
 from service.registry.model import Model
-from service.report.charts import PALETTE, Figure, colors
+from service.report.canvas import INK, Size, as_svg
+from service.report.colors import NO_CLUSTER, PALETTE
+from service.report.pictures import dot_size, plane_axes
 from service.report.plane import Plane
+from service.report.wording import amount
 
-MOST_FRAMES = 60
-GRID = 160  # pixels a side, in the picture of the cells
-MARGIN = 0.06  # around all that is plotted, as a share of its extent
-TABLE_ROWS = 20
-TABLE_CLUSTERS = 12
+SIZE = Size(width=400, height=360)
+GRID = 200  # pixels a side, in the picture of the cells
+MOST_CENTERS = 2_000  # over all frames
+TABLE_ROWS = 10
+TABLE_CLUSTERS = 5
+COLORS = [*PALETTE, NO_CLUSTER]
 
 
-def animation(model: Model) -> dict[str, Any] | None:
+class Frame(TypedDict):
+    title: str
+    colors: str  # of each plotted row: its place in `COLORS`, as a hexadecimal digit
+    table: list[list[str]]
+
+
+class Animation(NamedTuple):
+    """The picture holds every frame's cells and centres. A script shows one frame's at a time."""
+
+    picture: Markup
+    frames: list[Frame]
+    colors: list[str]
+
+
+def animation(plane: Plane, trace: list[Step]) -> Animation:
     """Frame i shows the assignment of iteration i. The last shows where the centres ended."""
-    if not model.trace:
-        return None
-    plane = Plane(model)
-    trace = model.trace
-    ticks = _ticks(plane, trace)
-    grid = plane.lift(np.stack(np.meshgrid(*ticks.T), axis=-1).reshape(-1, 2))
     n_iter = len(trace) - 1
+    count = min(n_iter, MOST_STEPS, MOST_CENTERS // plane.model.k)
     frames = [
-        _frame(plane, grid, f"Iteration {i + 1} of {n_iter}", trace[i].centers, trace[i + 1])
-        for i in range(min(n_iter, MOST_FRAMES - 1))
+        Frame(
+            title=f"Iteration {i + 1} of {n_iter}",
+            colors=_digits(plane, _positions(plane, trace, i)),
+            table=_table(plane.model, trace[i + 1]),
+        )
+        for i in range(count)
     ]
-    frames.append(_frame(plane, grid, "Result", trace[-1].centers, None))
-    return {"figure": _figure(plane, ticks, trace[0].centers), "frames": frames}
+    frames.append(Frame(title="Result", colors=_digits(plane, plane.sketch.labels), table=[]))
+    centers = [step.centers for step in [*trace[:count], trace[-1]]]
+    return Animation(as_svg(_draw(plane, centers)), frames, COLORS)
 
 
-def _ticks(plane: Plane, trace: list[Step]) -> Floats:
-    """(GRID, 2) places along each axis, around every row and every centre's path."""
-    seen = np.vstack([plane.sketch.points, *(plane.project(step.centers) for step in trace)])
-    extent = np.ptp(seen, axis=0)
-    margin = MARGIN * np.where(extent > 0, extent, 1)
-    return np.linspace(seen.min(axis=0) - margin, seen.max(axis=0) + margin, GRID)
+def _positions(plane: Plane, trace: list[Step], iteration: int) -> Ints:
+    """Of the plotted rows. Format 1 has them only for few rows, and then they are not guessed."""
+    if plane.sketch.steps is not None:
+        return np.asarray(plane.sketch.steps[iteration])
+    labels = trace[iteration + 1].labels
+    return np.full(len(plane.points), -1) if labels is None else labels[plane.sketch.rows]
 
 
-def _frame(
-    plane: Plane, grid: Points, title: str, centers: Floats, step: Step | None
-) -> dict[str, Any]:
-    """`step` is the iteration that starts from these centres, if there is one."""
-    model = plane.model
-    if not step:
-        labels = plane.sketch.labels
-    elif step.labels is None:
-        labels = plane.lift(plane.sketch.points).nearest(centers).labels
-    else:
-        labels = step.labels[plane.sketch.rows]
-    cells = (model.public(grid.nearest(centers).labels) % len(PALETTE)).astype(np.uint8)
-    return {
-        "title": title,
-        "cells": {
-            "dtype": "u1",
-            "bdata": base64.b64encode(cells.tobytes()).decode(),
-            "shape": f"{GRID}, {GRID}",
-        },
-        "colors": colors(model.public(labels)),
-        "centers": plane.coordinates(plane.project(centers)),
-        "table": step and _table(model, step),
-    }
+def _digits(plane: Plane, positions: Ints) -> str:
+    digits = np.array([f"{COLORS.index(color):x}" for color in plane.colors])
+    return "".join(digits[positions])
 
 
-def _figure(plane: Plane, ticks: Floats, start: Floats) -> Figure:
-    axes = plane.coordinates(ticks)
-    last_color = len(PALETTE) - 1
-    cells = {
-        "type": "heatmap",
-        "zmin": 0,
-        "zmax": last_color,
-        "colorscale": [[i / last_color, color] for i, color in enumerate(PALETTE)],
-        "showscale": False,
-        "opacity": 0.2,
-        "hoverinfo": "skip",
-        **axes,
-    }
-    rows = plane.rows(plane.model.public(plane.sketch.labels))
-    rows["text"] = [f"row {row}" for row in plane.sketch.rows]
-    ranges = {
-        f"{name}axis": {"range": [values[0], values[-1]], "showgrid": False}
-        for name, values in axes.items()
-    }
-    return plane.figure([cells, rows, plane.centers(start)], **ranges)
+def _draw(plane: Plane, centers: list[Floats]) -> Axes:
+    paths = [plane.project(each) for each in centers]
+    axes = plane_axes(plane, SIZE, np.vstack([plane.points, *paths]))
+    axes.grid(visible=False)
+    if not plane.is_projection:
+        _draw_cells(axes, plane, centers)
+    axes.plot(*plane.points.T, "o", markersize=dot_size(plane, SIZE), mew=0, gid="moving-rows")
+    if plane.model.k <= MOST_CENTERS:
+        area = 170 if plane.model.k <= len(PALETTE) else 30
+        colors = plane.colors[:-1]
+        for frame, places in enumerate(paths):
+            x, y = places.T
+            axes.scatter(x, y, area, colors, marker="X", ec=INK, zorder=3, gid=f"at-{frame}")
+    return axes
 
 
-def _table(model: Model, step: Step) -> list[list[str]] | None:
+def _draw_cells(axes: Axes, plane: Plane, centers: list[Floats]) -> None:
+    extent = (*axes.get_xlim(), *axes.get_ylim())
+    across = np.linspace(*axes.get_xlim(), GRID)
+    up = np.linspace(*axes.get_ylim(), GRID)
+    grid = plane.lift(np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2))
+    tints = (255 * to_rgba_array(plane.colors, alpha=0.15)).astype(np.uint8)
+    for frame, each in enumerate(centers):
+        cells = tints[grid.nearest(each).labels].reshape(GRID, GRID, -1)
+        axes.imshow(
+            cells,
+            extent=extent,
+            origin="lower",
+            aspect=axes.get_aspect(),
+            interpolation="none",
+            gid=f"cells-{frame}",
+        )
+
+
+def _table(model: Model, step: Step) -> list[list[str]]:
     if step.distances is None or step.labels is None:
-        return None
+        return []
     shown = model.order[:TABLE_CLUSTERS]
     table = [["Row", *(f"To {label}" for label in model.labels[shown]), "Cluster"]]
     for row, label in enumerate(model.public(step.labels[:TABLE_ROWS])):
-        distances = (f"{distance:.4g}" for distance in step.distances[row, shown])
-        table.append([str(row), *distances, str(label)])
+        distances = step.distances[row, shown].tolist()
+        texts = (amount(each) if np.isfinite(each) else "" for each in distances)
+        table.append([str(row + 1), *texts, str(label)])
     return table

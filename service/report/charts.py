@@ -1,25 +1,17 @@
-"""Plotly figures, as plain dicts. Plotly reads some HTML in text, so callers' words are escaped."""
-
-from html import escape
-from typing import Any
+"""The small charts of the method: the curves behind the choice of k, and the silhouettes."""
 
 import numpy as np
+from markupsafe import Markup
+from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator
 
 from service.core.selection import Selection
-from service.core.types import Ints
-from service.registry.model import Model
+from service.report.canvas import INK, SMALL, as_svg, new_axes
+from service.report.colors import PALETTE
+from service.report.plane import Plane
+from service.report.wording import exact
 
-Figure = dict[str, Any]
-PALETTE = [
-    "#4269d0", "#efb118", "#ff725c", "#3ca951", "#a463f2", "#6cc5b0", "#ff8ab7", "#9c6b4e",
-    "#97bbf5", "#1b3a6b", "#b5cf3c", "#b3264e", "#007c85", "#d9a7e8", "#c46a00",
-]  # fmt: skip
-LONGEST_LABEL = 40
-MOST_ANNOTATED = 20  # clusters whose contrasts are written in their cells
-MOST_LINEAR_K = 30  # past this, k gets a log axis
-NO_CLUSTER = "#b0b4ba"
 CURVES = {
-    "inertia": "Inertia",
+    "inertia": "Inertia (look for a bend)",
     "silhouette": "Silhouette (higher is better)",
     "calinski_harabasz": "Calinski-Harabasz (higher is better)",
     "davies_bouldin": "Davies-Bouldin (lower is better)",
@@ -27,128 +19,52 @@ CURVES = {
     "bic": "BIC (lower is better)",
     "eigengap": "Eigengap (higher is better)",
 }
+MOST_SILHOUETTES = 300  # as many as the chart has pixels across
 
 
-def color(label: int) -> str:
-    return NO_CLUSTER if label < 0 else PALETTE[label % len(PALETTE)]
-
-
-def colors(labels: Ints) -> list[str]:
-    return list(map(color, labels.tolist()))
-
-
-def as_label(text: str) -> str:
-    if len(text) > LONGEST_LABEL:
-        text = text[: LONGEST_LABEL - 1] + "…"
-    return escape(text, quote=False)
-
-
-def figure(traces: list[Figure], x: str, y: str, **layout: Any) -> Figure:
-    axes = {
-        name: {"title": {"text": title}, "automargin": True, "zeroline": False}
-        | layout.pop(name, {})
-        for name, title in [("xaxis", x), ("yaxis", y)]
-    }
-    common = {
-        "margin": {"t": 10, "r": 10, "b": 40, "l": 50},
-        "showlegend": False,
-        "font": {"family": "system-ui, sans-serif"},
-    }
-    return {"data": traces, "layout": common | axes | layout}
-
-
-def sizes(model: Model) -> Figure:
-    labels = model.labels[model.order]
-    bars = {
-        "type": "bar",
-        "x": labels,
-        "y": model.profiles.sizes[model.order],
-        "marker": {"color": colors(labels)},
-    }
-    return figure([bars], "Cluster", "Rows", xaxis={"type": "category"})
-
-
-def profiles(model: Model) -> Figure:
-    names = [as_label(model.recipe.features[j]) for j in model.profiles.charted]
-    heatmap = {
-        "type": "heatmap",
-        "x": model.labels[model.order],
-        "z": model.profiles.charted_contrasts[model.order].T.round(2).tolist(),
-        "zmin": -2.5,
-        "zmax": 2.5,
-        "colorscale": [[0, "#2166ac"], [0.5, "#f7f7f7"], [1, "#b2182b"]],
-        "colorbar": {"thickness": 12},
-        "texttemplate": "%{z:.1f}" if model.k <= MOST_ANNOTATED else "",
-        "hovertemplate": "cluster %{x}: %{z} deviations<extra></extra>",
-    }
-    rows = {"tickvals": list(range(len(names))), "ticktext": names, "autorange": "reversed"}
-    return figure(
-        [heatmap],
-        "Cluster",
-        "",
-        xaxis={"type": "category"},
-        yaxis=rows,
-        height=130 + 22 * len(names),
-    )
-
-
-def silhouettes(model: Model) -> Figure | None:
-    """Each cluster's rows side by side, from the best placed to the worst."""
-    is_known = ~np.isnan(model.sketch.silhouettes)
-    values = model.sketch.silhouettes[is_known]
-    labels = model.public(model.sketch.labels[is_known])
-    areas = []
-    left = 0
-    for label in np.unique(labels).tolist():
-        falling = -np.sort(-values[labels == label])
-        area = {
-            "type": "scatter",
-            "mode": "lines",
-            "x": left + np.arange(len(falling) + 1),
-            "y": np.append(falling, falling[-1]),
-            "fill": "tozeroy",
-            "fillcolor": color(label),
-            "line": {"width": 0, "shape": "hv"},
-            "name": f"cluster {label}",
-            "hoverinfo": "name+y",
-        }
-        areas.append(area)
-        left += len(falling)
-    if not areas:
-        return None
-    return figure(areas, "Rows, by cluster", "Silhouette", xaxis={"showticklabels": False})
-
-
-def curves(selection: Selection) -> dict[str, Figure]:
+def curves(selection: Selection) -> dict[str, Markup]:
     """By title: each measure that has a value for some k."""
-    figures = {}
+    charts = {}
     for name, title in CURVES.items():
         values = {each.k: getattr(each, name) for each in selection.candidates}
         known = {k: value for k, value in values.items() if value is not None}
         if known:
             vote = selection.votes.get("elbow" if name == "inertia" else name)
-            figures[title] = _curve(known, vote, selection.k)
-    return figures
+            charts[title] = _curve(known, vote, selection.k)
+    return charts
 
 
-def _curve(values: dict[int, float], vote: int | None, chosen: int) -> Figure:
-    line = {
-        "type": "scatter",
-        "mode": "lines+markers",
-        "x": list(values),
-        "y": list(values.values()),
-        "marker": {"size": [12 if k == vote else 5 for k in values], "color": PALETTE[0]},
-    }
-    axis: Figure = {"tickformat": "d", "dtick": 1 + max(values) // 12}
-    if max(values) > MOST_LINEAR_K:
-        axis = {"type": "log", "tickvals": [1, 2, 5, 10, 20, 50, 100, 1000]}
-    rule = {
-        "type": "line",
-        "x0": chosen,
-        "x1": chosen,
-        "yref": "paper",
-        "y0": 0,
-        "y1": 1,
-        "line": {"dash": "dot", "color": PALETTE[2]},
-    }
-    return figure([line], "k", "", height=240, xaxis=axis, shapes=[rule])
+def _curve(values: dict[int, float], vote: int | None, chosen: int) -> Markup:
+    axes = new_axes(SMALL)
+    axes.axvline(chosen, color=INK, linestyle=":", linewidth=1)
+    axes.plot(list(values), list(values.values()), "o-", color=PALETTE[0], markersize=3)
+    if vote in values:
+        axes.plot(vote, values[vote], "o", color=PALETTE[0], markersize=9)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5], integer=True, min_n_ticks=1))
+    axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5]))
+    is_large = max(map(abs, values.values())) >= 10_000
+    plain = FuncFormatter(lambda value, _: exact(value))
+    axes.yaxis.set_major_formatter(EngFormatter(sep="") if is_large else plain)
+    axes.grid(axis="y")
+    return as_svg(axes)
+
+
+def silhouettes(plane: Plane) -> Markup | None:
+    """Each cluster's rows side by side, from the best placed to the worst."""
+    sketch = plane.sketch
+    known = np.flatnonzero(~np.isnan(sketch.silhouettes))
+    if not len(known):
+        return None
+    labels = plane.model.public(sketch.labels[known])
+    rows = known[np.lexsort([-sketch.silhouettes[known], labels])]
+    rows = rows[:: 1 + len(rows) // MOST_SILHOUETTES]
+    colors = np.array(plane.colors)[sketch.labels[rows]]
+    axes = new_axes(SMALL)
+    for color in dict.fromkeys(colors.tolist()):
+        heights = np.where(colors == color, sketch.silhouettes[rows], 0)
+        starts = np.flatnonzero(np.diff(heights, prepend=np.nan))
+        axes.stairs(heights[starts], [*starts, len(rows)], fill=True, color=color, linewidth=0)
+    axes.set(xticks=[], xlim=(0, len(rows)))
+    axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5]))
+    axes.grid(axis="y")
+    return as_svg(axes)

@@ -1,79 +1,92 @@
-"""The page for a model, and for a choice of k."""
+"""The page for a model, and for a choice of k.
 
-from functools import cache
-from importlib.resources import files
+Jinja and Matplotlib are imported for the first page, so a server that draws none never pays.
+"""
+
+from datetime import UTC, datetime
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from service.core.selection import Selection
-from service.registry.model import Model, timestamp
-from service.registry.replies import to_json
-from service.report import charts
-from service.report.animation import animation
-from service.report.plane import scatter
+from service.core.states import Means
+from service.phrases import counted
+from service.registry.model import Model
+from service.report import cards, method, wording
+from service.report.plane import Plane
 
-
-def _as_text(value: float | None) -> str:
-    if value is None:
-        return "none"
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:,.4g}"
+FOLDER = Path(__file__).parent
 
 
 @cache
-def _template() -> Any:
+def _templates() -> Any:
     import jinja2
 
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(
-        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FileSystemLoader([FOLDER / "templates", FOLDER]),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        lstrip_blocks=True,
     )
-    environment.filters["figure"] = _as_text
-    environment.policies["json.dumps_function"] = lambda value, **_: to_json(value).decode()
-    library = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
-    return environment.get_template(
-        "page.html", globals={"library": library, "color": charts.color}
-    )
+    environment.filters |= {
+        "amount": wording.amount,
+        "count": "{:,}".format,
+        "counted": counted,
+        "joined": wording.joined,
+        "percent": wording.percent,
+        "with_code": wording.with_code,
+    }
+    return environment
 
 
 def model_page(model: Model, aliases: list[str]) -> bytes:
-    page = _template().render(
-        title=f"{model.name}:{model.version}" if model.name else model.id,
+    plane = Plane(model)
+    columns = cards.Columns(model)
+    clusters = [cards.Card(columns, each, plane.colors[each]) for each in model.order.tolist()]
+    made = datetime.fromtimestamp(model.created_at, UTC)
+    page = _templates().get_template("model.html")
+    text = page.render(
         model=model,
         aliases=aliases,
-        day=timestamp(model.created_at)[:10],
-        figures=_figures(model),
-        warnings=model.warnings,
-        scatter=scatter(model),
-        sizes=charts.sizes(model),
-        silhouettes=charts.silhouettes(model),
-        profiles=charts.profiles(model),
-        animation=animation(model),
-        selection=model.selection,
-        curves=model.selection and charts.curves(model.selection),
+        day=f"{made.day} {made:%B %Y}",
+        is_updated=_is_updated(model),
+        unplaced=model.n_rows - int(model.profiles.sizes.sum()),
+        cards=cards.largest(clusters, cards.MOST_CARDS),
+        listed=cards.largest(clusters, cards.MOST_LISTED),
+        side_by_side=columns.side_by_side(),
+        plane=plane,
+        method=method,
+        **_pictures(plane),
     )
-    return str(page).encode()
+    return str(text).encode()
 
 
-def _figures(model: Model) -> dict[str, float | None]:
-    """The headline, with those of the algorithm's own outputs that are single numbers."""
-    figures = {
-        "Clusters": model.k,
-        "Inertia": model.inertia,
-        "Silhouette": model.scores.silhouette,
-        "Calinski-Harabasz": model.scores.calinski_harabasz,
-        "Davies-Bouldin": model.scores.davies_bouldin,
+def _is_updated(model: Model) -> bool:
+    """Whether new rows have moved its centres since the fit. An update minimises nothing."""
+    return isinstance(model.clustering.state, Means) and model.objective is None
+
+
+def _pictures(plane: Plane) -> dict[str, Any]:
+    from service.report.animation import animation
+    from service.report.canvas import in_both_sizes
+    from service.report.charts import curves, silhouettes
+    from service.report.dendrogram import dendrogram
+    from service.report.pictures import histogram, scatter
+
+    model = plane.model
+    draw_rows = histogram if len(model.recipe.features) == 1 else scatter
+    tree = getattr(model.details, "tree", None) if model.k > 1 else None
+    return {
+        "rows": in_both_sizes(partial(draw_rows, plane)),
+        "tree": tree and in_both_sizes(partial(dendrogram, plane, tree)),
+        "animation": model.trace and animation(plane, model.trace),
+        "curves": model.selection and curves(model.selection),
+        "silhouettes": silhouettes(plane),
     }
-    for name, value in vars(model.details).items():
-        if isinstance(value, int | float):
-            figures[name.replace("_", " ").capitalize()] = value
-    return figures
 
 
 def selection_page(selection: Selection) -> bytes:
-    page = _template().render(
-        title="Choosing k",
-        warnings=selection.warnings,
-        selection=selection,
-        curves=charts.curves(selection),
-    )
-    return str(page).encode()
+    from service.report.charts import curves
+
+    page = _templates().get_template("selection.html")
+    return str(page.render(selection=selection, curves=curves(selection))).encode()

@@ -1,88 +1,101 @@
-"""The plot of a model's rows and centres."""
+"""The two axes on which a model's rows and centres are drawn."""
 
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
+from service.core.breaks import find_breaks
 from service.core.rows import Points
-from service.core.types import Floats, Ints
+from service.core.types import Floats
 from service.registry.model import Model
-from service.report.charts import Figure, as_label, colors, figure
+from service.report.colors import cluster_colors
+from service.report.wording import amount, name
 
-FEW_ROWS = 50  # below this, rows get large dots
-MOST_NUMBERED = 100  # centres that are drawn large enough to hold their label
+TURN = 360  # degrees
+MOST_BREAKS = 20  # that are drawn and listed
 
 
 class Plane:
-    """The plot's two axes: the features themselves, or two principal components."""
+    """Its places are in the scaled space: the features themselves, or two principal components."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self.sketch = model.sketch
         self.metric = model.clustering.metric
-        self.shows_features = len(model.recipe.features) <= 2
+        self.is_map = self.metric.takes_coordinates
+        self.is_projection = len(model.recipe.features) > 2
+        self.has_input_units = self.metric.keeps_features and not self.is_projection
+        self.points = self._unwrapped(self.sketch.points)
+        self.centers = self.project(model.clustering.centers)
+
+    @cached_property
+    def colors(self) -> list[str]:
+        """By position. The last, at -1, is for rows in no cluster."""
+        return cluster_colors(self.model.labels, self.centers, self.points, self.sketch.labels)
+
+    @cached_property
+    def breaks(self) -> Floats:
+        """In input units. Empty unless a few of them divide the model's only feature."""
+        model = self.model
+        if model.k > MOST_BREAKS + 1:
+            return np.empty(0)
+        breaks = find_breaks(model.clustering.state, self.metric, model.recipe)
+        return np.empty(0) if breaks is None else breaks
+
+    @property
+    def written_breaks(self) -> list[str]:
+        """With the digits that tell each from the centres beside it."""
+        centers = np.sort(self.in_input_units(self.centers[:, 0], 0))
+        gaps = np.diff(centers).tolist()
+        return [amount(each, gap / 10) for each, gap in zip(self.breaks, gaps, strict=False)]
 
     @property
     def titles(self) -> list[str]:
-        if self.shows_features:
-            names = self.model.recipe.features
-            return [
-                as_label(names[axis.argmax()]) if axis.any() else "" for axis in self.sketch.axes
-            ]
-        return [
-            f"Component {number} ({share:.0%} of the variance)"
-            for number, share in enumerate(self.sketch.explained, 1)
-        ]
+        """Of the horizontal axis and of the vertical one, as far as they need any."""
+        recipe = self.model.recipe
+        if self.is_projection or self.is_map:
+            return []
+        titles = []
+        for feature in self.sketch.axes.argmax(axis=1)[: len(recipe.features)]:
+            title = name(recipe.features[feature])
+            if not self.has_input_units:
+                title += " (each row scaled to length 1)"
+            elif recipe.steps.log_shifts[feature]:
+                title += " (log scale)"
+            titles.append(title)
+        return titles
 
     def project(self, centers: Floats) -> Floats:
         """(k, 2), from the metric's space."""
-        return np.asarray((self.metric.restore(centers) - self.sketch.origin) @ self.sketch.axes.T)
+        offsets = self.metric.restore(centers) - self.sketch.origin
+        return self._unwrapped(offsets @ self.sketch.axes.T)
 
-    def lift(self, projected: Floats) -> Points:
-        """Places in the plot, as rows. Past two features they lie in the plane of the axes."""
-        features = self.metric.clip(projected @ self.sketch.axes + self.sketch.origin)
+    def lift(self, places: Floats) -> Points:
+        """Places as rows of the metric's space. A projection has no way back."""
+        assert not self.is_projection
+        if self.is_map:
+            places = _from_longitude(-TURN / 2, places)
+        features = self.metric.clip(places @ self.sketch.axes)
         return Points(self.metric.embed(features), None, self.metric)
 
-    def coordinates(self, projected: Floats) -> dict[str, Any]:
-        """As Plotly takes them, and in input units where the axes are features."""
-        shown = projected.copy()
-        if self.shows_features and self.metric.keeps_features:
-            width = len(self.model.recipe.features)
-            shown[:, :width] = self.model.recipe.unscaled(projected[:, :width])
-        return {"x": shown[:, 0].tolist(), "y": shown[:, 1].tolist()}
+    def in_input_units(self, values: Floats, axis: int) -> Floats:
+        rows = np.outer(values, self.sketch.axes[axis])
+        return self.model.recipe.unscaled(rows)[:, axis]
 
-    def rows(self, labels: Ints) -> Figure:
-        numbered = zip(self.sketch.rows, labels, strict=True)
-        size = 11 if len(labels) < FEW_ROWS else 6
-        return {
-            "type": "scatter",
-            "mode": "markers",
-            "marker": {"color": colors(labels), "size": size, "opacity": 0.8},
-            "text": [f"row {row}, cluster {label}" for row, label in numbered],
-            "hoverinfo": "text+x+y",
-            **self.coordinates(self.sketch.points),
-        }
+    def from_input_units(self, values: Floats, axis: int) -> Floats:
+        return self.model.recipe.scaled_feature(values, axis)
 
-    def centers(self, centers: Floats) -> Figure:
-        labels = self.model.labels
-        are_numbered = len(labels) <= MOST_NUMBERED
-        outline = {"color": colors(labels), "width": 2.5}
-        return {
-            "type": "scatter",
-            "mode": "markers+text" if are_numbered else "markers",
-            "marker": {"color": "white", "size": 19 if are_numbered else 4, "line": outline},
-            "text": labels.tolist(),
-            "textfont": {"size": 10},
-            "hoverinfo": "text+x+y",
-            **self.coordinates(self.project(centers)),
-        }
+    def _unwrapped(self, places: Floats) -> Floats:
+        return _from_longitude(self._seam, places) if self.is_map else places
 
-    def figure(self, traces: list[Figure], **layout: Any) -> Figure:
-        across, up = self.titles
-        return figure(traces, across, up, height=520, hovermode="closest", **layout)
+    @cached_property
+    def _seam(self) -> float:
+        """The longitude at which the globe is cut: the middle of the widest gap between rows."""
+        longitudes = np.sort(self.sketch.points[:, 0] % TURN)
+        gaps = np.diff(longitudes, append=longitudes[0] + TURN)
+        return float(longitudes[gaps.argmax()] + gaps.max() / 2)
 
 
-def scatter(model: Model) -> Figure:
-    plane = Plane(model)
-    rows = plane.rows(model.public(model.sketch.labels))
-    return plane.figure([rows, plane.centers(model.clustering.centers)])
+def _from_longitude(west: float, places: Floats) -> Floats:
+    """The same places, with longitudes in the turn that starts at `west`."""
+    return np.column_stack([west + (places[:, 0] - west) % TURN, places[:, 1]])
