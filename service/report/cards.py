@@ -8,7 +8,7 @@ import numpy as np
 
 from service.core.types import Floats, Mask
 from service.registry.model import Model
-from service.report.wording import amount, name, percent
+from service.report.wording import amount, exact, name, percent
 from service.tables.recipe.kinds.flag import Flag
 from service.tables.recipe.kinds.quantity import Quantity
 from service.tables.recipe.kinds.vector import Vector
@@ -188,7 +188,18 @@ class Card:
         return f"{verdict} ({score:.2f})"
 
     @property
+    def span(self) -> str | None:
+        """From its least value to its greatest, if the model has one feature."""
+        extremes = self.model.profiles.extremes
+        if extremes is None or len(self.model.recipe.features) > 1:
+            return None
+        ends = extremes[:, self.position, 0]
+        return " to ".join(map(exact, np.unique(ends))) if np.isfinite(ends).all() else None
+
+    @property
     def typical_rows(self) -> list[str]:
+        if self.model.typical_names and (names := self.model.typical_names[self.position]):
+            return names
         rows = self.model.profiles.typical_rows[self.position].tolist()
         return [f"row {row + 1}" for row in rows if row >= 0]
 

@@ -34,7 +34,7 @@ def amount(value: float, spread: float = 0) -> str:
 
 
 def exact(value: float) -> str:
-    """For a value that is round already, such as an axis's tick."""
+    """For a value that needs no rounding, such as a cell of the file or an axis's tick."""
     return _grouped(value, ".12g")
 
 

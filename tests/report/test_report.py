@@ -80,6 +80,9 @@ def test_it_leads_with_the_clusters_in_the_files_units(api, page, show):
     ]
     assert ["region is south", "100%", "25%"] in facts
     assert ["staff", "10.0", "4.0"] in facts
+    rule = card.locator("dt:text('Rule') + dd")
+    expect(rule).to_contain_text(model["clusters"][1]["rule"]["text"])
+    expect(rule).to_contain_text("Finds 100% of its rows, and is right for 100%")
     assert page.locator("h2").all_inner_texts()[:2] == ["The rows at a glance", "Method"]
     expect(page.locator("h3:text('Columns left out') + dl")).to_contain_text("staff")
     assert "`" not in page.inner_text("body")
@@ -95,9 +98,16 @@ def test_weights_show_and_rows_count_from_one(page, show):
     expect(page.locator(".card dt:text('Typical') + dd").last).to_have_text("row 4")
 
 
+def test_typical_rows_go_by_their_names(page, show):
+    show("city,x\nAvon,1\nBath,2\nCork,4\nDover,50\n", k=2)
+    typical = page.locator(".card dt:text('Typical') + dd")
+    expect(typical).to_have_text(["Bath · Avon · Cork", "Dover"])
+
+
 def test_one_feature_is_a_histogram_with_breaks(page, show):
     show([[10], [11], [12], [30], [32], [70], [71]], k=3)
     expect(page.locator("#rows p")).to_contain_text("at 21.0 and 50.8.")
+    expect(page.locator(".card dt:text('Range') + dd").first).to_have_text("10 to 12")
     lines = middles(page.locator("#rows .wide path[style*=dasharray]"))[:, 0]
     ticks = [middles(page.locator(f"#rows .wide text:text-is('{x}')"))[0, 0] for x in (20, 60)]
     assert 20 + 40 * (lines - ticks[0]) / np.ptp(ticks) == pytest.approx([21, 50.75], abs=0.2)
@@ -157,7 +167,7 @@ def test_an_updated_model_says_what_is_old(api, page, show):
     show(blobs()[0], k=3, name="reported")
     expect(page.locator("header .note")).to_have_count(0)
     page.goto(ok(api.send_rows("/v1/models/reported/update", EIGHT))["report_url"])
-    expect(page.locator("h1")).to_have_text("3 clusters in 308 rows")
+    expect(page.locator("h1")).to_have_text("reported: 3 clusters in 308 rows")
     expect(page.locator("header .note")).to_contain_text("From the original fit")
     expect(page.locator("#rows p")).to_contain_text("300 of the original fit")
 
