@@ -11,7 +11,6 @@ from service.registry.model import Model
 from service.report.wording import amount, exact, name, percent
 from service.tables.recipe.kinds.flag import Flag
 from service.tables.recipe.kinds.quantity import Quantity
-from service.tables.recipe.kinds.vector import Vector
 from service.tables.recipe.others import Figure
 
 MOST_CARDS = 60
@@ -66,7 +65,7 @@ class Columns:
         contrasts = profiles.contrasts[position]
         strengths = np.where(recipe.is_one_hot[features], contrasts, np.abs(contrasts))
         strongest = np.lexsort([-profiles.means[position], -strengths])
-        strongest = strongest[self._is_readable[features[strongest]]]
+        strongest = strongest[~recipe.is_in_vector[features[strongest]]]  # those mean nothing alone
         _, firsts = np.unique(recipe.owners[features[strongest]], return_index=True)
         if len(recipe.columns) > MOST_FACTS:
             firsts = np.sort(firsts)[:MOST_FACTS]
@@ -85,7 +84,7 @@ class Columns:
             for feature, contrasts in zip(
                 profiles.charted, profiles.charted_contrasts.T, strict=True
             )
-            if self._is_readable[feature]
+            if not model.recipe.is_in_vector[feature]
         ]
 
     def _subject(self, feature: int) -> str:
@@ -98,12 +97,6 @@ class Columns:
         if isinstance(kind, Flag):
             return f"{column} is yes"
         return f"{column} is 1" if self._is_binary[feature] else column
-
-    @cached_property
-    def _is_readable(self) -> Mask:
-        """(features,). One number of an embedding means nothing to a reader."""
-        recipe = self.model.recipe
-        return np.array([not isinstance(kind, Vector) for kind in recipe.kinds])[recipe.owners]
 
     @cached_property
     def _spreads(self) -> Floats:

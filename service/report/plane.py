@@ -4,7 +4,6 @@ from functools import cached_property
 
 import numpy as np
 
-from service.core.breaks import find_breaks
 from service.core.rows import Points
 from service.core.types import Floats
 from service.registry.model import Model
@@ -36,10 +35,7 @@ class Plane:
     @cached_property
     def breaks(self) -> Floats:
         """In input units. Empty unless a few of them divide the model's only feature."""
-        model = self.model
-        if model.k > MOST_BREAKS + 1:
-            return np.empty(0)
-        breaks = find_breaks(model.clustering.state, self.metric, model.recipe)
+        breaks = self.model.breaks if self.model.k <= MOST_BREAKS + 1 else None
         return np.empty(0) if breaks is None else breaks
 
     @property

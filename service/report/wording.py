@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from markupsafe import Markup, escape
 
 from service.phrases import shortened
+from service.tables.recipe.wording import LEAST_GROUPED, PLAIN_SIZES
 
 LONGEST_NAME = 80
-LEAST_GROUPED = 10_000  # so that a year gets no comma
-LARGEST_PLAIN = 1e15
 MOST_DECIMALS = 8
 _OPTION = re.compile(r"`([^`]+)`")
 
@@ -27,7 +26,7 @@ def amount(value: float, spread: float = 0) -> str:
     """To two digits of the `spread` of such values. With none, to three digits of its own."""
     scale = spread or abs(value) / 10 or 10
     decimals = max(0, 1 - math.floor(math.log10(scale)))
-    if abs(value) >= LARGEST_PLAIN or decimals > MOST_DECIMALS:
+    if abs(value) >= PLAIN_SIZES[1] or decimals > MOST_DECIMALS:
         return f"{value:.4g}"
     text = _grouped(value, f".{decimals}f")
     return text if spread or not decimals else text.rstrip("0").rstrip(".")
