@@ -69,7 +69,7 @@ def treatments(model: Model) -> list[Treatment]:
             steps.append("log scale")
         if weights[place] != 1:
             steps.append(f"weight {amount(weights[place])}")
-        fill = amount(recipe.fills[first]) if kind.width == 1 else "the average"
+        fill = amount(recipe.fills[first]) if kind.width == 1 else "average"
         column = name(recipe.columns[place])
         found.append(Treatment(column, ", ".join(steps), fill, influences[place]))
     return found

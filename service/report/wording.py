@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from markupsafe import Markup, escape
 
-from service.phrases import shortened
 from service.tables.recipe.wording import LEAST_GROUPED, PLAIN_SIZES
 
 LONGEST_NAME = 80
@@ -14,11 +13,11 @@ MOST_DECIMALS = 8
 _OPTION = re.compile(r"`([^`]+)`")
 
 
-def name(text: str) -> str:
+def name(text: str, most: int = LONGEST_NAME) -> str:
     """A long name loses its middle, since names that start alike differ at their ends."""
-    if len(text) <= LONGEST_NAME:
+    if len(text) <= most:
         return text
-    half = LONGEST_NAME // 2
+    half = most // 2
     return f"{text[:half]}…{text[-half:]}"
 
 
@@ -52,7 +51,7 @@ def percent(share: float) -> str:
 
 def joined(names: Sequence[str], most: int) -> str:
     """As "a, b and c", or "a, b and 5 more"."""
-    shown = [shortened(each) for each in names[:most]]
+    shown = [name(each, LONGEST_NAME // 2) for each in names[:most]]
     if len(names) > most:
         shown.append(f"{len(names) - most:,} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
