@@ -19,6 +19,7 @@ MOST_FACTS = 6  # on a card
 MOST_OTHERS = 4
 MOST_COMPARED = 10  # clusters side by side
 FULL_CONTRAST = 2.0  # in deviations: a bar's whole length, or a cell's deepest tint
+PLACE_SPREAD = 0.1  # degrees, so that a place is written to about a kilometre
 STABILITIES = {0.85: "Very stable", 0.75: "Stable", 0.6: "Somewhat stable", 0: "Unstable"}
 
 
@@ -101,6 +102,8 @@ class Columns:
     @cached_property
     def _spreads(self) -> Floats:
         """(features,) about how far rows lie from the overall mean."""
+        if self.model.clustering.metric.takes_coordinates:
+            return np.full(2, PLACE_SPREAD)
         profiles = self.model.profiles
         offsets = profiles.means - self.model.overall.means[profiles.features]
         return self._mean_by_feature(np.hypot(offsets, profiles.deviations))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.registry.model import Model
-from service.report.wording import amount, name
+from service.report.wording import amount, exact, name
 from service.schemas.answers import Reason
 
 MOST_COLUMNS = 30
@@ -53,6 +53,20 @@ class Treatment(NamedTuple):
     steps: str
     fill: str  # what an empty cell counts as, if that is one number
     influence: float
+
+
+def size_bounds(model: Model) -> list[str]:
+    """What each cluster's size was held to."""
+    options = model.options.all_given()
+    bounds = []
+    if least := options.get("size_min"):
+        bounds.append(f"at least {exact(least)}")
+    if most := options.get("size_max"):
+        bounds.append(f"at most {exact(most)}")
+    if (balance := options.get("balance")) is not None:
+        within = f"within {exact(100 * balance)}% of the average"
+        bounds.append(within if balance else "as equal as can be")
+    return bounds
 
 
 def treatments(model: Model) -> list[Treatment]:

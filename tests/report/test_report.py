@@ -172,6 +172,14 @@ def test_an_updated_model_says_what_is_old(api, page, show):
     expect(page.locator("#rows p")).to_contain_text("300 of the original fit")
 
 
+def test_the_method_states_bounds_on_size(page, show):
+    show(EIGHT, k=2, size_min=3, balance=0.25)
+    expect(page.locator("h2:text('Method') + p")).to_contain_text(
+        "rows was held to be at least 3 and within 25% of the average"
+    )
+    expect(page.locator("header .note")).to_have_count(0)
+
+
 def test_fifty_clusters_print_whole(page, show):
     show(blobs(600, 4)[0], k=50)
     pages = [each.extract_text() for each in PdfReader(io.BytesIO(page.pdf(format="A4"))).pages]
