@@ -13,6 +13,8 @@ RUN useradd --system --uid 10001 partita && install -d -o partita /data
 COPY --from=build /opt/partita /opt/partita
 # Kernels are compiled for the processor that runs them, so they are kept in the volume.
 ENV PATH=/opt/partita/bin:$PATH PARTITA_HOST=0.0.0.0 PARTITA_DATA_DIR=/data NUMBA_CACHE_DIR=/data/kernels
+# The user has no home, where Matplotlib would keep its list of fonts.
+ENV MPLCONFIGDIR=/tmp/matplotlib
 USER 10001
 WORKDIR /data
 VOLUME /data

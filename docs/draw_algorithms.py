@@ -9,7 +9,7 @@ from sklearn import datasets
 from service.core import auto
 from service.core.algorithms import ALGORITHMS
 from service.core.auto.plan import AutoParams
-from service.report.charts import colors
+from service.report.colors import NO_CLUSTER, PALETTE
 from tests.core.fits import fit, rows_of
 
 rng = np.random.default_rng(0)
@@ -53,7 +53,9 @@ for row, name in zip(grid, ROWS, strict=True):
     row[0].set_ylabel(name, rotation=0, ha="right", va="center", size=13)
     for axes, (X, k) in zip(row, SHAPES.values(), strict=True):
         labels, chosen = cluster(X, name, k)
-        axes.scatter(*X.T, s=6, c=colors(left_to_right(X, labels)), linewidths=0)
+        places = left_to_right(X, labels)
+        colors = np.where(places < 0, NO_CLUSTER, np.take(PALETTE, places, mode="wrap"))
+        axes.scatter(*X.T, s=6, c=colors, linewidths=0)
         axes.set(xticks=[], yticks=[], xlabel=chosen)
 for axes, shape in zip(grid[0], SHAPES, strict=True):
     axes.set_title(shape, size=13)

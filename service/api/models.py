@@ -29,7 +29,7 @@ EDITS_BODY = {
     "required": True,
     "content": {"application/json": {"schema": Edits.model_json_schema()}},
 }
-REPORT_BYTES = 2**25  # drawing a page, with its 5 MB of chart code, was measured at 27 MB
+REPORT_BYTES = 2**24  # drawing a page was measured at up to 8 MB, for 2,000 clusters
 
 
 def _document(registry: Registry, model: Model) -> dict[str, Any]:
@@ -87,7 +87,7 @@ def delete_model(service: Shared, ref: Ref) -> None:
 async def get_report(
     service: Shared, context: RequestContext, request: Request, ref: Ref
 ) -> Response:
-    """One self-contained page of charts."""
+    """One self-contained page: the clusters, a picture of them, and the method."""
 
     def draw() -> Response:
         model = service.registry.get(ref)

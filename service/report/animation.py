@@ -13,6 +13,7 @@ from service.core.types import Floats, Ints
 from service.registry.model import Model
 from service.report.canvas import INK, Size, as_svg
 from service.report.colors import NO_CLUSTER, PALETTE
+from service.report.method import size_bounds
 from service.report.pictures import dot_size, plane_axes
 from service.report.plane import Plane
 from service.report.wording import amount
@@ -57,11 +58,13 @@ def animation(plane: Plane, trace: list[Step]) -> Animation:
 
 
 def _positions(plane: Plane, trace: list[Step], iteration: int) -> Ints:
-    """Of the plotted rows. Format 1 has them only for few rows, and then they are not guessed."""
-    if plane.sketch.steps is not None:
-        return np.asarray(plane.sketch.steps[iteration])
-    labels = trace[iteration + 1].labels
-    return np.full(len(plane.points), -1) if labels is None else labels[plane.sketch.rows]
+    """Of the plotted rows. They are -1, and not guessed, where the model does not know them."""
+    sketch = plane.sketch
+    if (labels := trace[iteration + 1].labels) is not None:
+        return labels[sketch.rows]
+    if sketch.steps is None or iteration >= len(sketch.steps) or size_bounds(plane.model):
+        return np.full(len(sketch.rows), -1)
+    return np.asarray(sketch.steps[iteration])
 
 
 def _digits(plane: Plane, positions: Ints) -> str:
@@ -73,7 +76,7 @@ def _draw(plane: Plane, centers: list[Floats]) -> Axes:
     paths = [plane.project(each) for each in centers]
     axes = plane_axes(plane, SIZE, np.vstack([plane.points, *paths]))
     axes.grid(visible=False)
-    if not plane.is_projection:
+    if not plane.is_projection and not size_bounds(plane.model):
         _draw_cells(axes, plane, centers)
     axes.plot(*plane.points.T, "o", markersize=dot_size(plane, SIZE), mew=0, gid="moving-rows")
     if plane.model.k <= MOST_CENTERS:
@@ -86,6 +89,7 @@ def _draw(plane: Plane, centers: list[Floats]) -> Axes:
 
 
 def _draw_cells(axes: Axes, plane: Plane, centers: list[Floats]) -> None:
+    """They are true only on the features' own axes, and where a row joins its nearest centre."""
     extent = (*axes.get_xlim(), *axes.get_ylim())
     across = np.linspace(*axes.get_xlim(), GRID)
     up = np.linspace(*axes.get_ylim(), GRID)

@@ -5,12 +5,13 @@ what the fixture lacks: nothing that a release wrote is ever written again.
 """
 
 import json
-import re
 import shutil
 import sys
 import tempfile
 from pathlib import Path
 
+from service.registry.artifact import from_artifact
+from service.report.plane import Plane
 from tests.data import EIGHT, blobs, noise
 from tests.server import Server, npy, ok
 
@@ -84,11 +85,18 @@ def record_store(target):
     (target / "answers.json").write_text(json.dumps(answers))
 
 
-def plotted(page):
-    """The coordinates in each of a report's charts."""
-    charts = re.findall(r'<div class="chart".*?json">(.*?)</script>', page)
-    traces = [trace for chart in charts for trace in json.loads(chart)["data"]]
-    return [{axis: trace[axis] for axis in "xyz" if axis in trace} for trace in traces]
+def plotted(api, url):
+    """Where a model's report has its rows, and then its centres."""
+    assert "Made by Partita" in api.get(f"{url}/report").text
+    plane = Plane(from_artifact(api.get(f"{url}/artifact").content))
+    marks = []
+    for x, y in (plane.points.T, plane.centers.T):
+        if plane.has_input_units:
+            x, y = plane.in_input_units(x, 0), plane.in_input_units(y, 1)
+        if plane.is_map:
+            x = (x + 180) % 360 - 180
+        marks.append({"x": x.tolist(), "y": y.tolist()})
+    return marks
 
 
 def rows_like(model):
@@ -111,7 +119,7 @@ def record_uses(target):
                     continue
                 url = f"/v1/models/{summary['id']}"
                 model = ok(api.get(url))
-                reports[url] = plotted(api.get(f"{url}/report").text)
+                reports[url] = plotted(api, url)
                 rows = rows_like(model)
                 bodies = {f"{url}/evaluate": rows}
                 if model["algorithm"] == "kmeans":

@@ -1,7 +1,6 @@
 """A small sample of the rows, in two dimensions, for the plots."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
@@ -60,16 +59,16 @@ def sketch(rows: Rows, labels: Ints, scored: Scored) -> Sketch:
 
 
 def with_steps(plot: Sketch, rows: Rows, trace: list[Step] | None) -> Sketch:
-    """With the labels that each iteration gave. The plot's two dimensions cannot tell them."""
-    if not trace:
+    """With each iteration's nearest centres, if the trace has too many rows to hold their labels.
+
+    The plot's two dimensions cannot tell them.
+    """
+    if not trace or trace[-1].labels is not None:
         return plot
     numbers = rows.sample_numbers
     plotted = plot.rows if numbers is None else numbers.searchsorted(plot.rows)
     points = rows.sample.points.take(plotted)
-    steps = [
-        points.nearest(before.centers).labels if step.labels is None else step.labels[plotted]
-        for before, step in pairwise(trace[: MOST_STEPS + 1])
-    ]
+    steps = [points.nearest(step.centers).labels for step in trace[:-1][:MOST_STEPS]]
     labels = np.array(steps, np.int32).reshape(-1, len(plotted))
     return replace(plot, steps=np.where(plot.labels < 0, -1, labels))
 
