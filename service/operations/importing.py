@@ -28,6 +28,8 @@ from service.schemas.options import FitOptions, Name
 from service.settings import Limits
 from service.tables.read.formats import check_length, unpacked
 
+CHARACTER_BYTES = 8  # at its widest, in an answer with room to grow
+NAMED_FIGURES = 4  # of a cluster, for each feature: the mean, deviation, minimum and maximum
 _ID = re.compile("m_[0-9a-f]{20}")
 _LARGER_BUDGET = "a larger budget"
 
@@ -75,6 +77,7 @@ def _read(upload: Upload, context: Context) -> Model:
         raise refusal(("id",), "it must be the id of a model")
     _check_limits(model, context.settings)
     _check_options(model, context.settings)
+    _claim_feature_names(model, context)
     return model
 
 
@@ -119,6 +122,16 @@ def _check_options(model: Model, limits: Limits) -> None:
         model.recipe.column_weights(options.column_weights)
     except Invalid as error:
         raise refusal(("options",), str(error).removesuffix(".")) from None
+
+
+def _claim_feature_names(model: Model, context: Context) -> None:
+    """A document spells a column's name once. An answer repeats it by feature and by cluster."""
+    recipe = model.recipe
+    by_feature = np.array([len(name) for name in recipe.columns])[recipe.owners]
+    context.claim.grow(CHARACTER_BYTES * int(by_feature.sum()), _LARGER_BUDGET)
+    lengths = np.array([len(name) for name in recipe.features])
+    by_cluster = NAMED_FIGURES * int(lengths[model.profiles.features].sum())
+    context.claim.grow(CHARACTER_BYTES * by_cluster, _LARGER_BUDGET)
 
 
 def _next_version(exported: Model, lineage: Lineage, context: Context) -> Model:

@@ -16,7 +16,7 @@ KEY = {"authorization": "Bearer full"}
 def other(tmp_path_factory):
     """A second server, with keys and tight limits."""
     limits = {"max_json_bytes": 2**20, "max_features": 4, "max_k": 4, "max_categories": 2}
-    settings = limits | {"api_keys": "full,weak:predict", "memory_bytes": 2**26}
+    settings = limits | {"api_keys": "full,weak:predict", "memory_bytes": 2**25 + 2**23}
     with Server(tmp_path_factory.mktemp("other"), **settings) as server:
         server.api.headers.update(KEY)
         yield server.api
@@ -105,11 +105,13 @@ def test_keys_and_limits_hold(api, other):
     problem(send(other, export(api, model), weak), 403)
     problem(other.get(f"/v1/models/{model['id']}/export", headers=weak), 403)
 
+    vectors = noise(4, 4).tolist()
     colours = api.fit("c\nred\ngreen\nblue\n", k=2, categorical="c")
     for document, status, setting in [
         (export(api, api.fit(noise(9, 5), k=2)), 413, "MAX_FEATURES"),
         (export(api, api.fit(EIGHT, k=5)), 422, "MAX_K"),
         (export(api, colours), 422, "MAX_CATEGORIES"),
+        (export(api, api.fit([{"v" * 10**5: row} for row in vectors], k=4)), 413, "MEMORY_BYTES"),
         (b" " * 2**21, 413, "MAX_JSON_BYTES"),
         (gzip.compress(b" " * 2**21), 413, "MAX_JSON_BYTES"),
         (b"[" + b"[]," * 300_000 + b"[]]", 413, "MEMORY_BYTES"),

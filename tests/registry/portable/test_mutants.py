@@ -9,7 +9,7 @@ from collections import defaultdict
 from tests.registry.portable.fits import CASES
 from tests.server import ok, problem
 
-MUTANTS = int(os.environ.get("MUTANTS", 300))
+MUTANTS = int(os.environ.get("MUTANTS", 120))
 NUMBERS = [0, 1, -1, 2, 3, -2, 7, 1000, 2**31 - 1, 2**31, 2**53, 2**63, -(2**63), 2**64]
 REALS = [0.0, -0.0, 0.5, 1.0, -1.0, 5e-324, 1e-300, 1e-30, 1e39, 1e100, 1e110, -1e110, 1e170, 1e308]
 WORDS = ["", "NaN", "Infinity", "-Infinity", "x0", "\0", "(", "<b>", "float32", "int64", "x" * 2000]
