@@ -17,7 +17,7 @@ from tests.server import Server, npy, ok
 
 X = blobs(24)[0].round(2).tolist()
 FOR_EVER = {"keep_hours": 1e6}
-VOLATILE = ("id", "created_at")
+VOLATILE = ("id", "created_at", "report_url", "model_id")
 
 
 def records(shift=0):
@@ -109,7 +109,7 @@ def rows_like(model):
 
 
 def record_uses(target):
-    """What the stored models go on to do: reports, evaluations, updates and refits."""
+    """What the stored models go on to do: reports, evaluations, updates, refits and imports."""
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(target / "data", Path(folder, "data"))
         with Server(Path(folder), **FOR_EVER) as server:
@@ -125,6 +125,9 @@ def record_uses(target):
                 if model["algorithm"] == "kmeans":
                     bodies[f"{url}/update"] = rows | {"decay": 0.5}
                 bodies["/v1/models"] = rows | {"based_on": model["id"]}
+                copy = f"copy-of-{model['id']}"
+                bodies[f"/v1/models/import?name={copy}"] = ok(api.get(f"{url}/export"))
+                bodies[f"/v1/models/{copy}/predict"] = rows
                 for path, body in bodies.items():
                     answer = ok(api.post(path, json=body))
                     lasting = {key: answer[key] for key in answer if key not in VOLATILE}
