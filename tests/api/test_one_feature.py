@@ -57,3 +57,10 @@ def test_a_refit_is_exact_though_the_old_centres_are_nearly_as_good(api):
     refit = api.fit([[0], [10], [19.9]], based_on=base["id"])
     assert refit["breaks"] == pytest.approx([7.475])
     assert "based_on" not in refit["options"]
+
+
+def test_breaks_hold_under_bounds_on_size(api):
+    model = api.fit(records(INCOMES), k=5, balance=0, order_by="income")
+    assert_breaks_label_as_predict(api, model)
+    assert model["labels"] == np.searchsorted(model["breaks"], INCOMES).tolist()
+    assert np.bincount(model["labels"]).tolist() == [60] * 5
