@@ -17,7 +17,7 @@ def answers_with_output(name, kind, monkeypatch):
 
 
 def test_two_algorithms_may_share_an_output(monkeypatch):
-    module = answers_with_output("medoid_rows", list[int], monkeypatch)
+    module = answers_with_output("medoid_rows", answers.OWN_OUTPUTS["medoid_rows"], monkeypatch)
     assert module["OWN_OUTPUTS"] == answers.OWN_OUTPUTS
 
 
