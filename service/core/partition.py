@@ -15,6 +15,7 @@ from service.core.kernels.nearest import own_distances
 from service.core.kernels.steps import HAS_SETTLED, N_ITER, Rule
 from service.core.rows import Block, Blocks, Nearest, Points, distinct_rows
 from service.core.rows.blocks import SCREENING_WORK, spans_by_work
+from service.core.rows.codebook import Codebook, codebook_for
 from service.core.short_steps import shared_state, step_together
 from service.core.types import Floats, Ints
 
@@ -32,6 +33,7 @@ class Checkpoint(NamedTuple):
     centers: Floats
     manhattan: bool
     step: int  # unique to these centres
+    codebook: Codebook | None = None
 
 
 class Change(NamedTuple):
@@ -91,10 +93,18 @@ def _relabel(block: Block, checkpoint: Checkpoint, drift: Floats, last_step: int
 
 
 def _relabel_rows(block: Block, checkpoint: Checkpoint, drift: Floats, has_labels: bool) -> Change:
-    centers, manhattan, _ = checkpoint
-    clusters, sums = kernels.relabel(
-        block.values, block.weights, centers, drift, manhattan, block.labels, block.margins
-    )
+    centers, manhattan, _, codebook = checkpoint
+    values, weights, labels, margins = block.values, block.weights, block.labels, block.margins
+    if codebook:
+        rows = kernels.doubtful_rows(drift, labels, margins)
+        found = codebook.nearest(values, rows)
+        clusters, sums = kernels.recount(
+            values, weights, len(centers), rows, *found, labels, margins
+        )
+    else:
+        clusters, sums = kernels.relabel(
+            values, weights, centers, drift, manhattan, labels, margins
+        )
     return Change(clusters, sums, not has_labels, has_labels)
 
 
@@ -275,7 +285,8 @@ class Partition:
         means[tight] = self.centers[tight] + offsets[tight]
 
     def _start_step(self) -> None:
-        self.checkpoint = Checkpoint(self.centers, self.manhattan, next(_steps))
+        codebook = codebook_for(self.points.n, self.centers, self.manhattan)
+        self.checkpoint = Checkpoint(self.centers, self.manhattan, next(_steps), codebook)
         self._cost = self._costs = self._rows = None
         self._changed.fill(0)
 

@@ -23,6 +23,7 @@ _features = get_host_cpu_features() if _features is None else _features
 BYTES = 256 if "+avx512f" in _features else 64
 SINGLES = BYTES // 4  # lanes in a vector of float32
 DOUBLES = BYTES // 8  # lanes in a vector of float64
+MULTIPLIES_BYTES = "+avx512vnni" in _features  # four times as fast as it does float32
 
 # The lanes of two vectors of eight, taken in turns: their first halves, and their second halves.
 _INTERLEAVED = ([0, 8, 1, 9, 2, 10, 3, 11], [4, 12, 5, 13, 6, 14, 7, 15])
@@ -96,12 +97,46 @@ def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
 
+def _minimum(builder: Any, a: Any, b: Any) -> Any:
+    return _if_less(builder, a, b, a, b)
+
+
+def _maximum(builder: Any, a: Any, b: Any) -> Any:
+    return _if_less(builder, b, a, a, b)
+
+
 if_less = _lanewise(_if_less)  # (a, b, then, otherwise)
-minimum = _lanewise(lambda builder, a, b: _if_less(builder, a, b, a, b))  # b, if either is NaN
-maximum = _lanewise(lambda builder, a, b: _if_less(builder, b, a, a, b))
+minimum = _lanewise(_minimum)  # b, if either is NaN
+maximum = _lanewise(_maximum)
 multiply_add = _lanewise(_llvm("fmuladd"))
 absolute = _lanewise(_llvm("fabs"))
 sqrt = _lanewise(_llvm("sqrt"))
+rounded = _lanewise(_llvm("rint"))
+
+
+def _add_byte_products(builder: Any, unsigned: Any, signed: Any, sums: Any) -> Any:
+    """Each int32 lane holds four bytes. Their four products are added to the lane's sum."""
+    if not MULTIPLIES_BYTES:
+        for shift in (0, 8, 16, 24):
+            up, down = sums.type(shift), sums.type(24)
+            first = builder.lshr(builder.shl(unsigned, up), down)
+            second = builder.ashr(builder.shl(signed, up), down)
+            sums = builder.add(sums, builder.mul(first, second))
+        return sums
+    register = ir.VectorType(ir.IntType(32), 16)
+    signature = ir.FunctionType(register, [register] * 3)
+    name = "llvm.x86.avx512.vpdpbusd.512"
+    instruction = cgutils.get_or_insert_function(builder.module, signature, name)
+    parts = []
+    for start in range(0, SINGLES, 16):
+        order = list(range(start, start + 16))
+        operands = [_shuffle(builder, each, each, order) for each in (sums, unsigned, signed)]
+        parts.append(builder.call(instruction, operands))
+    halves = [_shuffle(builder, *pair, list(range(32))) for pair in (parts[:2], parts[2:])]
+    return _shuffle(builder, halves[0], halves[1], list(range(64)))
+
+
+add_byte_products = _lanewise(_add_byte_products)  # (unsigned, signed, sums)
 
 
 def _define_operator(symbol: Any, instruction: Any) -> None:
@@ -169,6 +204,30 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def store_bytes(_: Any, words: Any, offset: Any, lanes: Any) -> Any:
+    """Write whole numbers as a byte each, four to an element of an int32 array."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        whole = builder.fptosi(values[2], ir.VectorType(ir.IntType(32), lanes.count))
+        narrow = builder.trunc(whole, ir.VectorType(ir.IntType(8), lanes.count))
+        packed = builder.bitcast(narrow, ir.VectorType(ir.IntType(32), lanes.count // 4))
+        _store(context, builder, words, values[0], values[1], packed)
+
+    return types.void(words, types.intp, lanes), generate
+
+
+@intrinsic
+def as_singles(_: Any, lanes: Any) -> Any:
+    """Lanes of int32, as float32."""
+    singles = Lanes(types.float32, lanes.count)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.sitofp(values[0], context.get_value_type(singles))
+
+    return singles(lanes), generate
+
+
+@intrinsic
 def store_transposed(_: Any, tile: Any, offset: Any, rows: Any) -> Any:
     """Write eight rows of eight float64 as eight columns of a float32 tile."""
 
@@ -208,6 +267,42 @@ def total(_: Any, lanes: Any) -> Any:
         return builder.extract_element(vector, ir.IntType(32)(0))
 
     return lanes.dtype(lanes), generate
+
+
+def _folding(combine: Callable[..., Any]) -> Any:
+    """A function for kernels that combines a vector's two halves until one lane is left."""
+
+    def typed(_: Any, lanes: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            vector = values[0]
+            while half := vector.type.count // 2:
+                low = _shuffle(builder, vector, vector, list(range(half)))
+                high = _shuffle(builder, vector, vector, list(range(half, 2 * half)))
+                vector = combine(builder, low, high)
+            return builder.extract_element(vector, ir.IntType(32)(0))
+
+        return lanes.dtype(lanes), generate
+
+    return intrinsic(typed)
+
+
+greatest = _folding(_maximum)
+quick_total = _folding(ir.IRBuilder.fadd)  # in another order than NumPy's
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start to bring an element's cache line from memory."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        address = _address(context, builder, array, values[0], values[1], 1)
+        address = builder.bitcast(address, cgutils.voidptr_t)
+        to_read, into_every_level, as_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
+        signature = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        hint = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        builder.call(hint, [address, to_read, into_every_level, as_data])
+
+    return types.void(array, types.intp), generate
 
 
 @intrinsic

@@ -52,34 +52,36 @@ def _add_row(X: Array, i: int, weight: float, sums: Array, slot: int) -> None:
 
 
 @kernel
-def relabel(
-    X: Rows,
-    weights: Vector,
-    centers: Matrix,
-    drift: Vector,
-    manhattan: bool,
-    labels: OutIndices,
-    margins: OutVector,
-) -> tuple[Array, Array]:
-    """Give every row its nearest centre. Returns the m clusters that changed, and (m, d + 2) to add
-    to their sums.
+def doubtful_rows(drift: Vector, labels: Indices, margins: OutVector) -> Array:
+    """Take the centres' drift off the margins, and number the rows that have none left.
 
-    Hamerly (2010), with the two bounds kept as their difference: a row is measured again only once
-    the centres' drift has used up its margin. An `UNCOUNTED` row must have a margin of 0.
+    Hamerly (2010), with the two bounds kept as their difference. An `UNCOUNTED` row must have a
+    margin of 0.
     """
-    k, d = centers.shape
-    doubtful = np.empty(len(X), np.int32)
+    doubtful = np.empty(len(labels), np.int32)
     count = 0
-    for i in range(len(X)):
+    for i in range(len(labels)):
         margins[i] -= drift[as_index(max(labels[i], 0))]
         doubtful[as_index(count)] = i  # kept only if the count moves on, which spares a branch
         count += 1 if margins[i] <= 0 else 0
+    return doubtful[:count]
 
-    found = np.empty(count, np.int32)
-    found_margins = np.empty(count)
-    if count:
-        nearest(X, doubtful[:count], centers, manhattan, found, found_margins)
 
+@kernel
+def recount(
+    X: Rows,
+    weights: Vector,
+    k: int,
+    doubtful: Indices,
+    found: Indices,
+    found_margins: Vector,
+    labels: OutIndices,
+    margins: OutVector,
+) -> tuple[Array, Array]:
+    """Give the doubtful rows what was found for them. Returns the m clusters that changed, and
+    (m, d + 2) to add to their sums."""
+    d = X.shape[1]
+    count = len(doubtful)
     changed = np.empty(k, np.int32)
     sums = np.empty((min(k, 2 * count), d + 2))
     slots = np.zeros(k, np.int32)  # each cluster's row of `sums`, counted from 1; 0 is none yet
@@ -102,6 +104,25 @@ def relabel(
                 slots[cluster] = used
             _add_row(X, doubtful[n], weight, sums, slots[cluster] - 1)
     return changed[:used], sums[:used]
+
+
+@kernel
+def relabel(
+    X: Rows,
+    weights: Vector,
+    centers: Matrix,
+    drift: Vector,
+    manhattan: bool,
+    labels: OutIndices,
+    margins: OutVector,
+) -> tuple[Array, Array]:
+    """Give every row its nearest centre, in one call. Returns what `recount` does."""
+    rows = doubtful_rows(drift, labels, margins)
+    found = np.empty(len(rows), np.int32)
+    found_margins = np.empty(len(rows))
+    if len(rows):
+        nearest(X, rows, centers, manhattan, found, found_margins)
+    return recount(X, weights, len(centers), rows, found, found_margins, labels, margins)
 
 
 @kernel

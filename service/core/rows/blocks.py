@@ -14,6 +14,7 @@ import numpy as np
 
 from service.core.kernels import sums, tiles
 from service.core.kernels.nearest import nearest, own_distances
+from service.core.rows.codebook import Codebook
 from service.core.run import Run
 from service.core.types import Floats, Ints, Moments
 
@@ -93,7 +94,9 @@ class Nearest(NamedTuple):
         return Nearest(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def nearest_in_block(block: Block, centers: Floats, manhattan: bool) -> Nearest:
+def nearest_in_block(
+    block: Block, centers: Floats, manhattan: bool, codebook: Codebook | None
+) -> Nearest:
     k, d = centers.shape
     if d == 1 and k > MOST_SCANNED_CENTERS:
         return _nearest_on_line(block.values, centers, manhattan)
@@ -101,7 +104,11 @@ def nearest_in_block(block: Block, centers: Floats, manhattan: bool) -> Nearest:
     margins = np.empty(block.n)
     for rows in spans_by_work(block.n, centers, SCREENING_WORK):
         block.run.check()
-        nearest(block.values, _ROW_NUMBERS[rows], centers, manhattan, labels[rows], margins[rows])
+        numbers = _ROW_NUMBERS[rows]
+        if codebook:
+            labels[rows], _ = codebook.nearest(block.values, numbers)
+        else:
+            nearest(block.values, numbers, centers, manhattan, labels[rows], margins[rows])
     return Nearest(labels, own_distances(block.values, labels, centers, manhattan))
 
 

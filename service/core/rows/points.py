@@ -27,6 +27,7 @@ from service.core.rows.blocks import (
     spans,
     spans_by_work,
 )
+from service.core.rows.codebook import codebook_for
 from service.core.run import Run
 from service.core.types import Floats, Ints, Moments
 
@@ -196,7 +197,9 @@ class Points(Blocks):
         return self.take(np.sort(self.run.rng.choice(self.n, size, replace=False, shuffle=False)))
 
     def nearest(self, centers: Floats) -> Nearest:
-        parts = self.map(nearest_in_block, centers, self.metric.manhattan)
+        manhattan = self.metric.manhattan
+        codebook = codebook_for(self.n, centers, manhattan)
+        parts = self.map(nearest_in_block, centers, manhattan, codebook)
         return parts[0] if len(parts) == 1 else Nearest.join(parts)
 
     def raw_distances(self, centers: Floats) -> Floats:

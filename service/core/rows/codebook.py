@@ -1,0 +1,49 @@
+"""Wide centres as bytes, which find rows' nearest centres sooner than float32 does."""
+
+import numpy as np
+
+from service.core.kernels.codes import CROWDED, encode, nearest_by_codes
+from service.core.kernels.lanes import MULTIPLIES_BYTES, SINGLES
+from service.core.kernels.nearest import nearest
+from service.core.types import Floats, Ints
+
+# Below these, encoding costs more than the quicker products save.
+LEAST_ROWS = 256
+LEAST_FEATURES = 32
+LEAST_CELLS = 2**14  # of the centres
+MOST_FEATURES = 2**16  # the products of longer codes could overflow an int32
+
+
+class Codebook:
+    """(k, d) centres with their codes, made once for all blocks. For squared distance only."""
+
+    def __init__(self, centers: Floats) -> None:
+        k, d = centers.shape
+        self.centers = centers
+        self.origin = centers.mean(axis=0)
+        self.codes = np.zeros((k + -k % 4, (d + -d % SINGLES) // 4), np.int32)
+        self.scales = np.empty((3, k), np.float32)
+        encode(centers, self.origin, self.codes, self.scales)
+        self.excess = 128 * self.codes.view(np.int8).sum(axis=1, dtype=np.int32)
+
+    def nearest(self, values: Floats, rows: Ints) -> tuple[Ints, Floats]:
+        """For each of `rows`, its nearest centre (the lowest of a tie) and its margin."""
+        labels = np.empty(len(rows), np.int32)
+        margins = np.empty(len(rows))
+        encoded = self.origin, self.codes, self.scales, self.excess
+        if nearest_by_codes(values, rows, self.centers, *encoded, labels, margins):
+            crowded = labels == CROWDED
+            found = labels[crowded], margins[crowded]
+            nearest(values, rows[crowded], self.centers, False, *found)
+            labels[crowded], margins[crowded] = found
+        return labels, margins
+
+
+def codebook_for(n: int, centers: Floats, manhattan: bool) -> Codebook | None:
+    """A codebook, if it would be the quicker way to label n rows on this processor."""
+    is_wide = LEAST_FEATURES <= centers.shape[1] <= MOST_FEATURES
+    is_large = n >= LEAST_ROWS and centers.size >= LEAST_CELLS
+    if manhattan or not (MULTIPLIES_BYTES and is_wide and is_large):
+        return None
+    codebook = Codebook(centers)
+    return codebook if np.isfinite(codebook.scales).all() else None
