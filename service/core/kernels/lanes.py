@@ -132,8 +132,9 @@ def _add_byte_products(builder: Any, unsigned: Any, signed: Any, sums: Any) -> A
         order = list(range(start, start + 16))
         operands = [_shuffle(builder, each, each, order) for each in (sums, unsigned, signed)]
         parts.append(builder.call(instruction, operands))
-    halves = [_shuffle(builder, *pair, list(range(32))) for pair in (parts[:2], parts[2:])]
-    return _shuffle(builder, halves[0], halves[1], list(range(64)))
+    low = _shuffle(builder, parts[0], parts[1], list(range(32)))
+    high = _shuffle(builder, parts[2], parts[3], list(range(32)))
+    return _shuffle(builder, low, high, list(range(64)))
 
 
 add_byte_products = _lanewise(_add_byte_products)  # (unsigned, signed, sums)
