@@ -10,7 +10,7 @@ import numpy as np
 
 from service.core.types import Dataset, Floats
 from service.errors import Invalid, Notice
-from service.phrases import listed
+from service.phrases import COMPARED_CHARACTERS, listed
 from service.schemas.answers import Reason
 from service.schemas.options import ScaleName, SelectOptions
 from service.tables.allowance import Allowance
@@ -43,8 +43,10 @@ class Learnt(NamedTuple):
     def as_options(self) -> dict[str, Any]:
         """The choices that were made, as the options that would make them again."""
         recipe = self.recipe
-        chosen = {"scale": self.scale, "missing": recipe.missing, "log_columns": recipe.log_columns}
-        return chosen | ({"categorical": recipe.text_columns} if recipe.text_columns else {})
+        logged = [name[:COMPARED_CHARACTERS] for name in recipe.log_columns]
+        categorical = [name[:COMPARED_CHARACTERS] for name in recipe.text_columns]
+        chosen = {"scale": self.scale, "missing": recipe.missing, "log_columns": logged}
+        return chosen | ({"categorical": categorical} if categorical else {})
 
 
 def learn(table: Table, options: SelectOptions, allowance: Allowance) -> tuple[Learnt, Dataset]:

@@ -73,6 +73,7 @@ CASES = {
     "chosen": Case(WIDE, {"algorithm": "auto"}),
     "line": Case(X[:, :1], {"k": 3}),
     "bounded": Case(X, {"k": 4, "balance": 0, "order_by": "x1"}),
+    "long-name": Case([{"q" * 1500: "ab"[group % 2]} for group in TRUTH], {"categories": "all"}),
     "one": Case(X[:1], {"k": 1, "algorithm": "ward"}),
     "noise": Case(X, {"algorithm": "dbscan", "eps": 1e-6}),
     "constant": Case(WIDE * [1, 1, 1, 0], _by("gaussian_mixture", covariance="full")),
