@@ -1,6 +1,7 @@
 """Where a search starts."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,11 @@ from service.core.rows.blocks import ROW_WORK
 from service.core.types import Floats, InitName, Ints
 
 WORK_BETWEEN_CHECKS = 2**30  # float64 multiply-adds: a few tenths of a second
+
+
+class Seeds(NamedTuple):
+    rows: Ints  # (k,) row numbers
+    gains: Floats  # (k,) what each took off the cost; infinite for the first
 
 
 def random_rows(points: Points, k: int) -> Ints:
@@ -25,10 +31,10 @@ def _trials(k: int) -> int:
     return 4 if k < 16 else 8
 
 
-def kmeans_pp_rows(points: Points, k: int, form: int | None = None) -> Ints:
+def kmeans_pp(points: Points, k: int, form: int | None = None) -> Seeds:
     """Greedy k-means++ (Arthur and Vassilvitskii 2007): the best of a few draws at each step.
 
-    Returns (k,) row numbers. `form` is the distance to draw by, if not the metric's raw one.
+    `form` is the distance to draw by, if not the metric's raw one.
     """
     form = points.metric.raw_form if form is None else form
     first = random_rows(points, 1)
@@ -40,15 +46,15 @@ def kmeans_pp_rows(points: Points, k: int, form: int | None = None) -> Ints:
     draws = points.run.rng.random((k - 1, _trials(k)))
     step_work = points.n * (points.d + ROW_WORK) * _trials(k)
     steps = max(WORK_BETWEEN_CHECKS // step_work, 1)
-    seeds = [first]
+    seeds = [(first, np.array([np.inf]))]
     for start in range(0, k - 1, steps):
         points.run.check()
         some = draws[start : start + steps]
         seeds.append(add_seeds(form, points.values, tiles, weights, some, closest))
-    return np.concatenate(seeds)
+    return Seeds(*map(np.concatenate, zip(*seeds, strict=True)))
 
 
 SEEDINGS: dict[InitName, Callable[[Points, int], Floats]] = {
-    "kmeans_pp": lambda points, k: points.rows(kmeans_pp_rows(points, k)),
+    "kmeans_pp": lambda points, k: points.rows(kmeans_pp(points, k).rows),
     "random": lambda points, k: points.rows(random_rows(points, k)),
 }

@@ -13,7 +13,7 @@ from service.core.kernels.pairs import swap_costs
 from service.core.kernels.tiles import tiled
 from service.core.lloyd import Ending
 from service.core.rows import Points, distance_table, group
-from service.core.seeding import kmeans_pp_rows, random_rows
+from service.core.seeding import kmeans_pp, random_rows
 from service.core.states import State
 from service.core.types import FLOAT_BYTES, Cost, Floats, Ints
 from service.errors import Notice
@@ -113,7 +113,7 @@ def _seeds(points: Points, params: Restartable, attempt: int) -> Ints:
     if params.init == "random":
         return random_rows(points, params.k)
     if attempt % 2:
-        return kmeans_pp_rows(points, params.k, points.metric.form)
+        return kmeans_pp(points, params.k, points.metric.form).rows
     economy = RESTART_ECONOMY if attempt else params.economy
     centers = kmeans.solve(points, LloydParams(k=params.k, economy=economy)).partition.centers
     return _nearest_rows(points, centers)

@@ -51,15 +51,17 @@ def _draw(weights: Array, closest: Array, by_tile: Array, share: float) -> int:
 @kernel
 def add_seeds(
     form: int, X: Rows, tiles: Tiles, weights: Vector, draws: Matrix, closest: OutVector
-) -> Array:
+) -> tuple[Array, Array]:
     """Greedy k-means++: for each row of `draws`, the candidate that lowers the potential most.
 
     `draws` is (steps, trials), uniform from 0 to 1. `closest` holds each row's distance to the
-    seeds so far. It and `weights` are padded to the tiles. Returns (steps,) row numbers.
+    seeds so far. It and `weights` are padded to the tiles. Returns (steps,) row numbers, and what
+    each took off the potential.
     """
     steps, trials = draws.shape
     d = X.shape[1]
     seeds = np.empty(steps, np.int32)
+    gains = np.empty(steps)
     drawn = np.empty(trials, np.int32)
     candidates = np.empty((trials, d))
     by_tile = np.zeros(len(tiles) + 1)
@@ -88,10 +90,11 @@ def add_seeds(
                 lowest = total(potential)
 
         seeds[step] = drawn[winner]
+        gains[step] = by_tile[-1] - lowest
         for t in range(len(tiles)):
             outcome = load(outcomes, (t * trials + winner) * DOUBLES)
             store(closest, t * DOUBLES, minimum(outcome, load(closest, t * DOUBLES)))
-    return seeds
+    return seeds, gains
 
 
 @inner

@@ -17,13 +17,14 @@ def test_each_seed_is_the_best_of_its_draws(kind):
     weights, draws = rng.uniform(1, 3, 300), rng.random((6, 4))
     closest = plain_distances(X, X[:1])[:, 0]
     left = tiles.padded(closest)
-    seeds = moves.add_seeds(tiles.SQUARED, X, tiles.tiled(X), tiles.padded(weights), draws, left)
-    for seed, shares in zip(seeds, draws, strict=True):
+    found = moves.add_seeds(tiles.SQUARED, X, tiles.tiled(X), tiles.padded(weights), draws, left)
+    for seed, gain, shares in zip(*found, draws, strict=True):
         running = (weights * closest).cumsum()
         drawn = running.searchsorted(shares * running[-1], "right")
         outcomes = np.minimum(plain_distances(X[drawn], X), closest)
         closest = outcomes[drawn.tolist().index(seed)]
         assert closest @ weights == pytest.approx((outcomes @ weights).min())
+        assert closest @ weights + gain == pytest.approx(running[-1])
     assert_allclose(left[:300], closest)
 
 
