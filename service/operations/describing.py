@@ -124,16 +124,18 @@ def _readable_features(
 ) -> Ints:
     """Those that a rule may use. A place in an embedding means nothing to a reader."""
     features = np.flatnonzero(~solved.learnt.recipe.is_in_vector)
-    is_wide = len(features) > MOST_FEATURES
-    allowance = allowance_of(context)
-    if is_wide and (
-        solved.rows.in_files or are_embeddings(request.table, solved.learnt, allowance)
-    ):
+    if len(features) > MOST_FEATURES and _may_be_embeddings(solved, request, context):
         return features[:0]
     most = most_features(clustering.k)
     if len(features) <= most:
         return features
     return features[np.argsort(-clustering.influences()[features], kind="stable")[:most]]
+
+
+def _may_be_embeddings(solved: Solved, request: Request[FitOptions], context: Context) -> bool:
+    if solved.rows.in_files:
+        return True
+    return are_embeddings(request.table, solved.learnt, allowance_of(context))
 
 
 def _typical_names(

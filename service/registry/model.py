@@ -115,6 +115,10 @@ class Model:
         elif self.clustering.centers.shape[1] != metric.embed(np.zeros((1, features))).shape[1]:
             yield Fault("clustering.state.centers", f"they do not suit {features:,} features")
 
+        typical_counts = np.count_nonzero(self.profiles.typical_rows >= 0, axis=1).tolist()
+        if self.typical_names and list(map(len, self.typical_names)) != typical_counts:
+            yield Fault("typical_names", "each cluster needs one for each of its typical rows")
+
         traced = [len(step.labels) for step in self.trace or () if step.labels is not None]
         if traced and self.sketch.rows.max(initial=0) >= traced[0]:
             yield Fault("sketch.rows", "each must be a row that `trace` labels")

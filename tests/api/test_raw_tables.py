@@ -116,4 +116,4 @@ def test_resolved_options_repeat_the_fit_and_an_empty_list_can_be_sent(api):
 def test_a_description_names_a_category_once(api):
     model = api.fit(CSV, k=2, columns=["format", "floor"], column_weights='{"floor": 0.01}')
     descriptions = [cluster["description"] for cluster in model["clusters"]]
-    assert descriptions == ["high format=Kiosk", "high format=Mall"]
+    assert descriptions == ["format is Kiosk", "format is Mall"]

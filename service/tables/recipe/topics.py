@@ -62,13 +62,13 @@ def text_column(
         return Column(table, position, learnt.recipe.na_values, allowance)
 
     if named:
-        if not _holds_text(column(named)):
+        if not holds_text(column(named)):
             raise Invalid(f"`text_column` names {quoted(named)}, which does not hold text.")
         return column(named)
     names = [name for name, reason in learnt.ignored.items() if reason in ("text", "excluded")]
     if not (names and are_embeddings(table, learnt, allowance)):
         return None
-    names = [name for name in names if _holds_text(column(name))][:MOST_COLUMNS]
+    names = [name for name in names if holds_text(column(name))][:MOST_COLUMNS]
     words = {name: count for name in names if (count := _free_words(column(name)))}
     if not words:
         return None
@@ -95,9 +95,11 @@ def are_embeddings(table: Table, learnt: Learnt, allowance: Allowance) -> bool:
     return bool((recipe.kinds[place].encode(first, []) % 1 > 0).any())
 
 
-def _holds_text(column: Column) -> bool:
-    is_read = column.position not in column.table.unreadable
-    return is_read and column.cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+def holds_text(column: Column) -> bool:
+    table = column.table
+    if table.matrix is not None or column.position in table.unreadable:
+        return False
+    return column.cells.dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
 def _texts(column: Column, rows: Ints, characters: int) -> pl.Series:
