@@ -3,6 +3,7 @@
 The functions that take a block run wherever that block is held. Only their results travel.
 """
 
+from collections.abc import Callable
 from functools import partial, reduce
 from itertools import count
 from operator import add
@@ -78,9 +79,7 @@ def _largest(values: Floats, most: int) -> Ints:
 def _relabel(block: Block, checkpoint: Checkpoint, drift: Floats, last_step: int) -> Change:
     has_labels = block.step == last_step
     if not has_labels:
-        block.labels = np.empty(block.n, np.int32)
-        block.labels.fill(kernels.UNCOUNTED)
-        block.margins = np.zeros(block.n)
+        block.forget_labels()
     block.step = block.raw = None  # a cancel below leaves no half-done labels in use
     spans = spans_by_work(block.n, checkpoint.centers, SCREENING_WORK)
     if len(spans) == 1:
@@ -126,6 +125,13 @@ def _costs(block: Block, checkpoint: Checkpoint) -> Floats:
     return kernels.totals(labels, raw, block.weights, len(checkpoint.centers))
 
 
+def _measure(block: Block, checkpoint: Checkpoint, whole: Nearest) -> Floats:
+    """As `_costs`, and the block's rows are put in `whole`."""
+    whole.put(block.span, nearest(block, checkpoint))
+    block.raw = whole.raw[block.span]
+    return _costs(block, checkpoint)
+
+
 def _moments(block: Block, checkpoint: Checkpoint) -> Floats:
     return kernels.moments(
         block.values, block.weights, _labels(block, checkpoint), checkpoint.centers
@@ -157,6 +163,8 @@ class Partition:
         self._drift = np.zeros(len(centers))
         self._changed = np.zeros(len(centers), np.int32)
         self.checkpoint = Checkpoint(centers, self.manhattan, NO_STEP)
+        if isinstance(points, Points):
+            points.room()
         if not is_lazy:
             self._relabel(NO_STEP)
 
@@ -167,9 +175,15 @@ class Partition:
     @property
     def costs(self) -> Floats:
         """(k,) each cluster's weighted raw distances."""
-        if self._costs is None:
-            self._costs = self.points.reduce(add, _costs, self.checkpoint, cells=len(self.centers))
-        return self._costs
+        if self._costs is not None:
+            return self._costs
+        work: Callable[..., Floats] = _costs
+        if isinstance(self.points, Points):
+            self._rows = Nearest.empty(self.points.n)
+            work = partial(_measure, whole=self._rows)
+        costs: Floats = self.points.reduce(add, work, self.checkpoint, cells=len(self.centers))
+        self._costs = costs
+        return costs
 
     @property
     def cost(self) -> float:
@@ -179,9 +193,9 @@ class Partition:
 
     @property
     def rows(self) -> Nearest:
-        """Every row's label and raw distance."""
-        if self._rows is None:
-            self._rows = Nearest.join(self.points.map(nearest, self.checkpoint))
+        """Every row's label and raw distance, for rows in memory."""
+        _ = self.costs  # its pass finds them
+        assert self._rows is not None
         return self._rows
 
     @property
@@ -215,12 +229,13 @@ class Partition:
         Returns the last step's number, and whether the centres have settled.
         """
         points = cast(Points, self.points)
-        has_labels = all(block.step == self.checkpoint.step for block in points.blocks)
-        if not has_labels:
+        if any(block.step != self.checkpoint.step for block in points.blocks):
             self._clear_sums()
-        shared = shared_state(
-            points, self.centers, self.middles, self.sums, self._peaks, has_labels
-        )
+            for block in points.blocks:
+                block.forget_labels()
+        for block in points.blocks:
+            block.step = block.raw = None  # a cancel below leaves no half-done labels in use
+        shared = shared_state(points, self.centers, self.middles, self.sums, self._peaks)
         shared.counters[N_ITER] = n_iter
         step_together(points, rule, until, shared)
 
@@ -228,9 +243,6 @@ class Partition:
         self.middles = shared.middles
         self._start_step()
         for block in points.blocks:
-            block.labels = shared.labels[block.span]
-            block.margins = shared.margins[block.span]
-            block.raw = None
             block.step = self.checkpoint.step
         self.has_empty, has_cancelled = kernels.review(self.sums, self._peaks)
         if has_cancelled:

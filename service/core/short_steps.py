@@ -3,7 +3,6 @@
 import numpy as np
 
 from service.core.kernels.steps import COUNTERS, OFFERED, Rule, Shared, take_steps
-from service.core.kernels.sums import UNCOUNTED
 from service.core.rows import Blocks, Points
 from service.core.rows.blocks import ROW_WORK
 from service.core.types import Floats
@@ -42,18 +41,12 @@ def count_pieces(points: Points) -> int:
 
 
 def shared_state(
-    points: Points, centers: Floats, middles: Floats, sums: Floats, peaks: Floats, has_labels: bool
+    points: Points, centers: Floats, middles: Floats, sums: Floats, peaks: Floats
 ) -> Shared:
-    """The kernel adds to `sums` and `peaks` in place. With `has_labels`, it uses the blocks'."""
+    """The kernel changes `sums`, `peaks`, and the blocks' labels and margins in place."""
     k = len(centers)
     pieces = count_pieces(points)
-    if has_labels:
-        labels = np.concatenate([block.labels for block in points.blocks])
-        margins = np.concatenate([block.margins for block in points.blocks])
-    else:
-        labels = np.empty(points.n, np.int32)
-        labels.fill(UNCOUNTED)
-        margins = np.zeros(points.n)
+    labels, margins = points.room()
     counters = np.zeros(COUNTERS, np.int32)
     counters[OFFERED] = pieces
     return Shared(

@@ -74,8 +74,7 @@ class Means(State):
     def assign(self, points: Points) -> Nearest:
         if self.prices is None or not self.prices.any():
             return points.nearest(self.centers)
-        parts = points.map(_cheapest_in_block, self.centers, self.prices)
-        return parts[0] if len(parts) == 1 else Nearest.join(parts)
+        return points.assign_by(_cheapest_in_block, self.centers, self.prices)
 
     def updated(self, points: Points, past_weights: Floats) -> tuple[Self, Floats]:
         """MacQueen's (1967) running mean, a batch at a time. Also gives the clusters' weights."""

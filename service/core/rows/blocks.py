@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.kernels import sums, tiles
+from service.core.kernels import draws, sums, tiles
 from service.core.kernels.nearest import nearest, own_distances
 from service.core.rows.codebook import Codebook
 from service.core.run import Run
@@ -30,6 +30,7 @@ EXACT_WORK = 2**30  # in float64
 MOST_SCANNED_CENTERS = 2**8  # of one feature. Past this, a binary search among them is quicker
 
 _ROW_NUMBERS = np.arange(MOST_BLOCK_ROWS, dtype=np.int32)
+_NO_LABELS = np.empty(0, np.int32)
 
 
 def even_spans(n: int, count: int) -> list[slice]:
@@ -63,7 +64,7 @@ class Block:
     weights: Floats  # (n,)
     run: Run  # to be checked during long work on this one block
     # What a partition leaves here between steps, each (n,), and the step that it is true of.
-    labels: Ints = field(init=False)
+    labels: Ints = field(default_factory=lambda: _NO_LABELS)
     margins: Floats = field(init=False)
     raw: Floats | None = None
     step: int | None = None
@@ -74,6 +75,13 @@ class Block:
     @property
     def span(self) -> slice:
         return slice(self.start, self.start + self.n)
+
+    def forget_labels(self) -> None:
+        if len(self.labels) != self.n:  # `Points` gives its blocks room itself
+            self.labels = np.empty(self.n, np.int32)
+            self.margins = np.empty(self.n)
+        self.labels.fill(sums.UNCOUNTED)
+        self.margins.fill(0)
 
     def cut(self, spans: Sequence[slice]) -> Iterator["Block"]:
         """Views of these rows and of their labels, with a look for a cancel before each."""
@@ -90,8 +98,12 @@ class Nearest(NamedTuple):
     raw: Floats  # squared or Manhattan distances
 
     @staticmethod
-    def join(parts: list["Nearest"]) -> "Nearest":
-        return Nearest(*map(np.concatenate, zip(*parts, strict=True)))
+    def empty(n: int) -> "Nearest":
+        return Nearest(np.empty(n, np.int32), np.empty(n))
+
+    def put(self, rows: slice, part: "Nearest") -> None:
+        self.labels[rows] = part.labels
+        self.raw[rows] = part.raw
 
 
 def nearest_in_block(
@@ -147,9 +159,7 @@ def pooled(*parts: Moments) -> Moments:
 
 def draw(block: Block, chances: Floats, seed: float) -> tuple[Ints, Floats]:
     """Take each row with its chance. Returns those taken, and their weights over their chances."""
-    rng = np.random.default_rng([block.start, int(seed * 2**53)])
-    rows = np.flatnonzero(rng.random(len(chances), np.float32) < chances)
-    return rows, block.weights[rows] / np.minimum(chances[rows], 1)
+    return draws.draw_rows(chances, block.weights, int(seed * 2**53) + block.start)
 
 
 def distance_table(form: int, tiled: Floats, others: Floats, n: int) -> Floats:

@@ -124,6 +124,11 @@ def _by_weight(block: Block, rate: float, seed: float) -> tuple[Ints, Floats]:
     return draw(block, block.weights * rate, seed)
 
 
+class Room(NamedTuple):
+    labels: Ints
+    margins: Floats
+
+
 class Points(Blocks):
     """(n, d) values in C order, with (n,) weights, or None if each weighs 1."""
 
@@ -140,11 +145,25 @@ class Points(Blocks):
         self.run = run or Run()
         self.n, self.d = values.shape
         self.blocks = [self._block(rows) for rows in spans(self.n, self.d)]
+        self._room: Room | None = None
 
     def under(self, run: Run) -> Self:
         same = super().under(run)
         same.blocks = [same._block(block.span) for block in self.blocks]
+        same._room = None
         return same
+
+    def room(self) -> Room:
+        """Where all the blocks keep their labels and margins.
+
+        A large array gets huge pages. The page faults of many small ones take as long as a pass.
+        """
+        if self._room is None:
+            self._room = Room(np.empty(self.n, np.int32), np.empty(self.n))
+            for block in self.blocks:
+                block.labels = self._room.labels[block.span]
+                block.margins = self._room.margins[block.span]
+        return self._room
 
     def _block(self, rows: slice) -> Block:
         values = self.values[rows]
@@ -199,8 +218,16 @@ class Points(Blocks):
     def nearest(self, centers: Floats) -> Nearest:
         manhattan = self.metric.manhattan
         codebook = codebook_for(self.n, centers, manhattan)
-        parts = self.map(nearest_in_block, centers, manhattan, codebook)
-        return parts[0] if len(parts) == 1 else Nearest.join(parts)
+        return self.assign_by(nearest_in_block, centers, manhattan, codebook)
+
+    def assign_by(self, work: Callable[..., Nearest], *arguments: Any) -> Nearest:
+        """`work(block, *arguments)` for all rows."""
+        if len(self.blocks) == 1:
+            self.run.check()
+            return work(self.blocks[0], *arguments)
+        whole = Nearest.empty(self.n)
+        self.map(lambda block: whole.put(block.span, work(block, *arguments)))
+        return whole
 
     def raw_distances(self, centers: Floats) -> Floats:
         """(k, n)."""

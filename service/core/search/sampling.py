@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from service.core.kernels.draws import sensitivities
 from service.core.lloyd import Lloyd
 from service.core.partition import Checkpoint, Partition, nearest
 from service.core.rows import Block, Blocks, Points, draw
@@ -39,7 +40,7 @@ def _by_sensitivity(
     block: Block, checkpoint: Checkpoint, per_raw: float, per_row: Floats, seed: float
 ) -> tuple[Ints, Floats]:
     labels, raw = nearest(block, checkpoint)
-    return draw(block, block.weights * (raw * per_raw + per_row.take(labels)), seed)
+    return draw(block, sensitivities(block.weights, labels, raw, per_raw, per_row), seed)
 
 
 def mini_batches(points: Points, centers: Floats, lloyd: Lloyd) -> Floats:
