@@ -28,6 +28,7 @@ from service.schemas.answers import Changes, Reason
 from service.schemas.edits import ClusterName
 from service.schemas.options import FitOptions, Name, Tags
 from service.tables.recipe import Others, Recipe, Topic, wording
+from service.tables.recipe.others import is_within
 
 LARGEST_NUMBER = 10**8  # of a version or a label, well within the catalog's 32 bits
 LATEST_TIME = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
@@ -100,6 +101,10 @@ class Model:
     baseline: Baseline | None  # None from format 1
 
     def faults(self) -> Iterator[Fault]:
+        yield from self._faults_in_labelling()
+        yield from self._faults_in_description()
+
+    def _faults_in_labelling(self) -> Iterator[Fault]:
         labels = set(self.labels.tolist())
         if len(labels) < self.k:
             yield Fault("labels", "no two clusters may have the same label")
@@ -115,10 +120,18 @@ class Model:
         elif self.clustering.centers.shape[1] != metric.embed(np.zeros((1, features))).shape[1]:
             yield Fault("clustering.state.centers", f"they do not suit {features:,} features")
 
+    def _faults_in_description(self) -> Iterator[Fault]:
         typical_counts = np.count_nonzero(self.profiles.typical_rows >= 0, axis=1).tolist()
         if self.typical_names and list(map(len, self.typical_names)) != typical_counts:
             yield Fault("typical_names", "each cluster needs one for each of its typical rows")
 
+        if self.profiles.sizes.sum(dtype=float) > self.n_rows:
+            yield Fault("n_rows", "it must be at least the sum of the clusters' sizes")
+        if not all(is_within(own, self.overall.others) for own in self.others or ()):
+            yield Fault("others", "each figure needs its like in `overall.others`")
+
+        if self.trace and not self.k:
+            yield Fault("trace", "a model with no clusters has none")
         traced = [len(step.labels) for step in self.trace or () if step.labels is not None]
         if traced and self.sketch.rows.max(initial=0) >= traced[0]:
             yield Fault("sketch.rows", "each must be a row that `trace` labels")

@@ -1,5 +1,6 @@
 """A small sample of the rows, in two dimensions, for the plots."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from service.core.explain.scores import Scored
 from service.core.fitting import Rows
 from service.core.trace import Step
 from service.core.types import Floats, Ints
+from service.errors import Fault
 
 MOST_PLOTTED_ROWS = 2_000
 LEAST_ROWS = 1_000  # the size of sample that rows in no cluster are thinned for, at least
@@ -32,6 +34,10 @@ class Sketch:
     explained: Annotated[Floats, shares("2")]  # of the variance along each axis
     # The labels in a traced fit's first iterations.
     steps: Annotated[Ints, places("iterations plotted", among="k", or_none=True)] | None = None
+
+    def faults(self) -> Iterator[Fault]:
+        if not len(self.rows):
+            yield Fault("rows", "there must be at least one")
 
 
 def sketch(rows: Rows, labels: Ints, scored: Scored) -> Sketch:

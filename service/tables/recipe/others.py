@@ -61,6 +61,19 @@ def profile_others(
     return profiled
 
 
+def is_within(own: Others, overall: Others) -> bool:
+    """Whether each of a cluster's figures has its like among those of all rows."""
+
+    def subjects(figures: Others) -> set[tuple[str, str | None]]:
+        return {
+            (column, level)
+            for column, figure in figures.items()
+            for level in (figure if isinstance(figure, dict) else [None])
+        }
+
+    return {} not in own.values() and subjects(own) <= subjects(overall)
+
+
 def _is_added(name: str) -> bool:
     """Whether a labelled answer put it there."""
     return not CLASS.fullmatch(words(name))
@@ -95,7 +108,7 @@ def _means(values: Points, labels: Ints, k: int) -> Iterator[tuple[int, Figure]]
     masses, means, _ = observe_clusters(values, noise_last, np.zeros((k + 1, 1)))
     means[k] = np.vdot(masses, means) / masses.sum()
     masses[k] = masses.sum()
-    for position in np.flatnonzero((masses > 0) & np.isfinite(means)).tolist():
+    for position in np.flatnonzero((masses > 0) & np.isfinite(means[k])).tolist():
         yield position, float(means[position, 0])
 
 
