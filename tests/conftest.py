@@ -2,7 +2,7 @@ import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 import service.operations.fit  # noqa: F401  # it declares every kernel
 from service.core.kernels.compiler import compile_all
@@ -44,6 +44,7 @@ def need():
 def browser(need):
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
     path = need("chromium")
+    expect.set_options(timeout=30_000)  # milliseconds, for a busy machine
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=quiet)
 

@@ -16,8 +16,6 @@ CUSTOMERS = Path(__file__).parents[2] / "examples" / "customers.csv"
 HOSTILE = "<img src=x onerror=alert(1)>"
 KEY = "sésame"
 
-expect.set_options(timeout=30_000)
-
 
 def choose(page, name, content):
     page.set_input_files("#file", {"name": name, "mimeType": "", "buffer": content})
