@@ -32,6 +32,7 @@ class Engine(ABC):
     most_characters: ClassVar[int | None] = None  # of a query
     refuses_underflow: ClassVar[bool] = False  # a product that rounds to 0 is an error
     divides_by_type: ClassVar[bool] = False
+    least_function: ClassVar[str] = "LEAST"  # sqlglot's own takes k x k text to treat nulls alike
 
     # Literals and operators.
 
@@ -103,16 +104,12 @@ class Engine(ABC):
         step = self.minus(operand, constant)
         return self.times(step, step)
 
-    def least(self, operands: Sequence[Value]) -> Expr:
+    def least(self, operands: Sequence[Expr]) -> Expr:
         if len(operands) == 1:
-            return self.value(operands[0])
+            return operands[0]
         if len(operands) > MOST_ARGUMENTS:
             return self.least([self.least(run) for run in _runs(operands, MOST_ARGUMENTS)])
-        return exp.Least(
-            this=self.value(operands[0]),
-            expressions=list(map(self.value, operands[1:])),
-            ignore_nulls=True,
-        )
+        return self.call(self.least_function, *operands)
 
     # Types. A model does not know which one a column has, so each of these must suit any.
 

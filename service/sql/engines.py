@@ -45,6 +45,7 @@ class Postgres(RowEngine):
 class SQLite(RowEngine):
     dialect = "sqlite"
     title = "SQLite"
+    least_function = "MIN"
 
     def is_text(self, cell: Expr) -> Expr:
         return self.call("TYPEOF", cell).eq("text")
@@ -89,9 +90,9 @@ class DuckDB(Engine):
         return self.call("TYPEOF", cell).eq("VARCHAR")
 
     def squared_step(self, operand: Expr, constant: float) -> Expr:
-        """Spelt in two ways, as the planner takes quadratic time over repeated expressions."""
-        again = self.sum([self.value(-constant), operand]) if constant else operand
-        return self.times(self.minus(operand, constant), again)
+        """(x - c) * (x + -c): the planner takes quadratic time over products of equal factors."""
+        step = exp.Sub(this=operand, expression=self.value(constant))
+        return self.times(step, exp.Add(this=operand, expression=self.value(-constant)))
 
     def padding(self) -> Expr:
         return exp.ByteString(this=PADDING)  # as e'...'

@@ -89,12 +89,11 @@ def test_a_model_that_is_too_large(api, k, d, words):
     assert words in problem(try_export(api, model, "duckdb"), 422)
 
 
-def test_its_length_is_linear_in_k(api):
-    rows = noise(400, 2)
-    for algorithm in ("kmeans", "bisecting"):
-        models = (api.fit(rows, k=k, algorithm=algorithm) for k in (50, 200))
-        short, long = (len(export(api, model, "sqlite")) for model in models)
-        assert long < 4 * short
+@pytest.mark.parametrize("algorithm", ["kmeans", "bisecting"])
+def test_its_length_is_linear_in_k(api, algorithm):
+    few, many = (api.fit(noise(200, 2), k=k, algorithm=algorithm) for k in (25, 100))
+    for dialect in ENGINES:
+        assert len(export(api, many, dialect)) < 4 * len(export(api, few, dialect))
 
 
 def test_no_comment_has_an_apostrophe():
