@@ -29,6 +29,7 @@ class Engine(ABC):
 
     dialect: ClassVar[str]  # sqlglot's name, and the API's
     title: ClassVar[str]
+    advice: ClassVar[str] = ""  # for the comment above a query
     most_characters: ClassVar[int | None] = None  # of a query
     refuses_underflow: ClassVar[bool] = False  # a product that rounds to 0 is an error
     divides_by_type: ClassVar[bool] = False

@@ -12,6 +12,7 @@ from service.sql.engine import PADDING, Engine, Expr, RowEngine
 class Postgres(RowEngine):
     dialect = "postgres"
     title = "PostgreSQL"
+    advice = "SET jit = off first: compiling this can take longer than running it."
     refuses_underflow = True
 
     NAME_BYTES = 63  # the rest of a name is dropped

@@ -109,7 +109,7 @@ class Query:
             source = exp.table_(stage.name)
         columns = [_all_but([label.name]), *self._added(outputs(label))]
         select = exp.Select(expressions=columns, with_=exp.With(expressions=ctes))
-        return select.from_(source, copy=False)
+        return select.from_(_as_source(source), copy=False)
 
     def _by_row(self, label: Expr, outputs: Outputs) -> exp.Select:
         """The steps run once for each row, beside the table, as `*` cannot leave columns out."""
@@ -163,4 +163,5 @@ def _all_but(names: list[str]) -> Expr:
 
 
 def _as_source(table: exp.Table) -> Expr:
+    """Also for a step: BigQuery would take its name for the whole row, and not for a result."""
     return exp.alias_(table, SOURCE, table=True)

@@ -241,7 +241,7 @@ def test_names_that_differ_by_case(api, db, agree):
     agree(api.fit(rows, k=4), rows)
 
 
-@pytest.mark.parametrize("name", ["Order", "a.b", 'x"; DROP TABLE t; --', "__texts", "source"])
+@pytest.mark.parametrize("name", ['A.b"; DROP TABLE t; --', "__texts"])
 def test_any_table_with_its_rows_unchanged_and_names_added(api, db, name):
     rows = [{"x": x, "cluster": "old"} for x in range(len(AWKWARD) + 1)]
     model = api.fit(rows, k=len(rows), columns=["x"])

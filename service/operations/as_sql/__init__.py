@@ -40,7 +40,7 @@ def model_as_sql(model: Model, options: ExportOptions, context: Context) -> str:
         name = sql.case(sorted(model.cluster_names.items()), of=label)
         return {labels_column: label, names_column: name}
 
-    return query.written(label, outputs, f"Partita model {model.id}, for {sql.title}.")
+    return query.written(label, outputs, f"Partita model {model.id}, for {sql.title}. {sql.advice}")
 
 
 def _admit(model: Model, terms: int, context: Context) -> None:
@@ -54,7 +54,8 @@ def _admit(model: Model, terms: int, context: Context) -> None:
     for what, count, most in sizes:
         if count > most:
             raise Invalid(f"The model has {count:,} {what}, and SQL takes {most:,}. {SMALLER}")
-    context.claim.grow(TERM_BYTES * (terms + TERMS_A_FEATURE * features), "a smaller model")
+    terms += features * (TERMS_A_FEATURE + len(model.recipe.na_values))
+    context.claim.grow(TERM_BYTES * terms, instead="a smaller model")
 
 
 def _added_columns(known: list[str], column: str | None) -> list[str]:
