@@ -18,6 +18,7 @@ from benchmarks import (
     rules,
     scale,
     serving,
+    sql,
     tables,
 )
 from service.core.kernels.compiler import compile_all
@@ -31,6 +32,7 @@ SUITES = {
         kmeans,
         line,
         serving,
+        sql,
         family,
         models,
         density,
