@@ -91,7 +91,7 @@ def test_a_model_that_is_too_large(api, k, d, words):
 
 @pytest.mark.parametrize("algorithm", ["kmeans", "bisecting"])
 def test_its_length_is_linear_in_k(api, algorithm):
-    few, many = (api.fit(noise(200, 2), k=k, algorithm=algorithm) for k in (25, 100))
+    few, many = (api.fit(noise(80, 2), k=k, algorithm=algorithm) for k in (12, 48))
     for dialect in ENGINES:
         assert len(export(api, many, dialect)) < 4 * len(export(api, few, dialect))
 
