@@ -20,7 +20,7 @@ from service.report.wording import amount
 
 SIZE = Size(width=400, height=360)
 GRID = 200  # pixels a side, in the picture of the cells
-MOST_CENTERS = 2_000  # over all frames
+MOST_CENTERS = 1_000  # over all frames
 TABLE_ROWS = 10
 TABLE_CLUSTERS = 5
 COLORS = [*PALETTE, NO_CLUSTER]

@@ -1,6 +1,7 @@
 """Matplotlib, set up to write inline SVG. Callers' words never reach it: they are the page's."""
 
 import io
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ INK = "#1d2330"
 MUTED = "#5a6272"
 LINE = "#e1e4ea"
 POINTS_PER_INCH = 72
+_UNSEEN_DIGITS = re.compile(r'( [xy]="-?\d+\.\d)\d+')  # of a mark's place, past a tenth of a pixel
 
 matplotlib.rcParams.update(
     {
@@ -66,7 +68,7 @@ def as_svg(axes: Axes) -> Markup:
     file = io.StringIO()
     unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
     figure.savefig(file, format="svg", metadata=unsigned)
-    document = file.getvalue()
+    document = _UNSEEN_DIGITS.sub(r"\1", file.getvalue())
     return Markup(" ".join(document[document.index("<svg") :].split()))
 
 

@@ -12,9 +12,11 @@ from service.report.wording import exact
 
 MARGIN = 0.05  # around all that is plotted, as a share of its extent
 FEW_ROWS = 300  # below this, rows get large dots
-BADGE_ROOM = 2_400  # square pixels of the picture that a numbered centre needs
+BADGE_ROOM = 4_000  # square pixels of the picture that a numbered centre needs
 TICK_ROOM = 90  # pixels
+LEAST_TICKS = 5
 ROUND_STEPS = [1, 2, 5, 10]
+DEGREE_STEPS = [1, 2, 3, 6, 9, 10]  # they divide a turn, so ticks stay round past the antimeridian
 LOG_DECADES = 12  # below the largest value, in which a log scale may have ticks
 BINS = 48
 LEAST_COSINE = 0.1  # of a map's latitude, so that one of a pole keeps some width
@@ -115,11 +117,12 @@ def _mark_values(axes: Axes, plane: Plane, axis: int, size: Size) -> None:
     """Ticks at round values of the file's own units."""
     limits = np.array([axes.get_xlim(), axes.get_ylim()][axis])
     low, high = plane.in_input_units(limits, axis) if plane.has_input_units else limits
-    most = max(3, int(size[axis] / TICK_ROOM))
-    values = np.asarray(MaxNLocator(most, steps=ROUND_STEPS).tick_values(low, high))
+    most = max(LEAST_TICKS, int(size[axis] / TICK_ROOM))
+    locator = MaxNLocator(most, steps=DEGREE_STEPS if plane.is_map else ROUND_STEPS)
+    values = np.asarray(locator.tick_values(low, high))
     values = values[(values >= low) & (values <= high)]
     if plane.has_input_units and plane.model.recipe.steps.log_shifts[axis]:
-        values = _log_ticks(plane, axis, limits, values, np.ptp(limits) / (most + 2))
+        values = _log_ticks(plane, axis, limits, values, np.ptp(limits) / most)
     if plane.is_map:
         values = values[np.abs(values) <= 90] if axis else values
         texts = [_degrees(value, "NS" if axis else "EW") for value in values]

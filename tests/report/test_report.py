@@ -82,7 +82,7 @@ def test_it_leads_with_the_clusters_in_the_files_units(api, page, show):
     assert ["staff", "10.0", "4.0"] in facts
     rule = card.locator("dt:text('Rule') + dd")
     expect(rule).to_contain_text(model["clusters"][1]["rule"]["text"])
-    expect(rule).to_contain_text("Finds 100% of its rows, and is right for 100%")
+    expect(rule).to_contain_text("Covers 100% of the cluster, and is 100% right")
     assert page.locator("h2").all_inner_texts()[:2] == ["The rows at a glance", "Method"]
     expect(page.locator("h3:text('Columns left out') + dl")).to_contain_text("staff")
     assert "`" not in page.inner_text("body")
@@ -169,6 +169,7 @@ def test_an_updated_model_says_what_is_old(api, page, show):
     page.goto(ok(api.send_rows("/v1/models/reported/update", EIGHT))["report_url"])
     expect(page.locator("h1")).to_have_text("reported: 3 clusters in 308 rows")
     expect(page.locator("header .note")).to_contain_text("From the original fit")
+    expect(page.locator(".card dt:text('Weight')")).to_have_count(0)
     expect(page.locator("#rows p")).to_contain_text("300 of the original fit")
 
 
