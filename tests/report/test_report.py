@@ -188,7 +188,7 @@ def test_fifty_clusters_print_whole(page, show):
     cards = text[text.index("Each cluster") : text.index("The rows at a glance")]
     assert sorted(map(int, re.findall(r"Cluster (\d+)", cards))) == list(range(50))
     for each in pages[2:-3]:  # no card is cut in two
-        assert each.count("All rows") == each.count("Typical ") - each.count("Typical rows")
+        assert each.count("All rows") == len(re.findall(r"Typical rows +row", each))
     assert "Made by Partita" in pages[-1]
 
 
