@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from pypdf import PdfReader
 
 from tests.data import EIGHT, blobs
-from tests.server import ok
+from tests.server import ok, problem
 
 PHONE = {"width": 390, "height": 800}
 MOST_BYTES = 1_500_000
@@ -268,3 +268,10 @@ def test_the_choice_of_k_has_a_page_with_numbered_axes(api, page):
 def test_the_docs_work_offline(page):
     page.goto("/docs")
     expect(page.get_by_text("Cluster rows, and store the model", exact=True)).to_be_visible()
+
+
+def test_an_import_needs_the_overall_figures_that_cards_show(api):
+    model = api.fit(SHOPS, **SHOP_OPTIONS)
+    document = ok(api.get(f"/v1/models/{model['id']}/export"))
+    del document["overall"]["others"]["region"]["south"]
+    assert "overall.others" in problem(api.post("/v1/models/import", json=document), 422)
