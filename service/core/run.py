@@ -25,6 +25,11 @@ class TooMuchWork(Exception):
         self.work = work
 
 
+def _helpers(threads: int) -> ThreadPoolExecutor:
+    """The caller is one of the threads. With one more, nested maps would crowd the cores."""
+    return ThreadPoolExecutor(max(threads - 1, 1), "partita-core")
+
+
 @dataclass
 class Run:
     """One piece of work: its random generator, progress, cancellation and limits."""
@@ -36,7 +41,7 @@ class Run:
     max_work: float = math.inf  # multiply-adds
 
     threads: ClassVar[int] = joblib.cpu_count()
-    pool: ClassVar[ThreadPoolExecutor] = ThreadPoolExecutor(threads, "partita-core")
+    pool: ClassVar[ThreadPoolExecutor] = _helpers(threads)
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -94,5 +99,5 @@ class Run:
 def use_threads(count: int | None = None) -> None:
     """Set the process's thread budget. BLAS gets one thread, so that its sums repeat."""
     Run.threads = count or joblib.cpu_count()
-    Run.pool = ThreadPoolExecutor(Run.threads, "partita-core")
+    Run.pool = _helpers(Run.threads)
     threadpool_limits(1, user_api="blas")

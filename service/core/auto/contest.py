@@ -119,7 +119,7 @@ class Contest:
 
     def fit_voters(self, k: int) -> None:
         """On all threads."""
-        self.points.run.map(lambda voter: self.fit(voter, k), VOTERS)
+        self.points.fit_each(lambda voter: self.fit(voter, k), VOTERS)
 
     def tried(self, k: int) -> list[Contender]:
         """Those that have an answer with k clusters."""

@@ -3,7 +3,7 @@
 import copy
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from operator import add, iadd
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -16,6 +16,7 @@ from service.core.rows.blocks import (
     BLOCK_CELLS,
     EXACT_WORK,
     MOST_BLOCK_ROWS,
+    ROW_WORK,
     Block,
     Nearest,
     block_moments,
@@ -31,10 +32,14 @@ from service.core.rows.codebook import codebook_for
 from service.core.run import Run
 from service.core.types import Floats, Ints, Moments
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 Merge = Callable[[Result, Result], Result]
 
 MOMENT_SPANS = 8  # each makes (2, k, d) sums, so they are fewer than the blocks
+# Of one pass for one centre. Smaller fits are mostly Python, and two threads that hand each other
+# the GIL are slower than one.
+LEAST_SIDE_BY_SIDE_WORK = 24_000
 
 _ONES = np.ones(MOST_BLOCK_ROWS)
 
@@ -180,6 +185,12 @@ class Points(Blocks):
 
     def map(self, work: Callable[..., Result], *arguments: Any) -> list[Result]:
         return self.run.map(lambda block: work(block, *arguments), self.blocks)
+
+    def fit_each(self, fit: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Fits of rows like these, in the items' order: side by side, unless the rows are few."""
+        if self.n * (self.d + ROW_WORK) >= LEAST_SIDE_BY_SIDE_WORK:
+            return self.run.map(fit, items)
+        return [self.run.map(fit, [item])[0] for item in items]
 
     def _measure_moments(self) -> Moments:
         return pooled(*self.map(block_moments))  # quicker at once than in pairs

@@ -33,7 +33,7 @@ def stabilities(
         return best_jaccards(labels[rows], fit.nearest(resample.points).labels[resample.places], k)
 
     draws = _draws(points.weights * (labels >= 0), resamples, _resample_size(k))
-    return np.asarray(np.mean(points.run.map(matches, list(draws)), axis=0))
+    return np.asarray(np.mean(points.fit_each(matches, list(draws)), axis=0))
 
 
 def stability_cost(points: Points, k: int, question: Question) -> Cost:

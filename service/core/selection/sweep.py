@@ -81,7 +81,7 @@ class Sweep:
         first = self.question.lowest_k
         new = {k for k in ks if k <= self.points.n and k not in self.trials}
         slowest_first = sorted(new, reverse=True)
-        tried = run.map(
+        tried = self.points.fit_each(
             lambda k: try_k(
                 self.points, self.question, k, self.references, first <= k <= self.limit, self.cut
             ),
