@@ -24,6 +24,7 @@ JUST_UNDER = 0.999  # so that rounding cannot put a fitted value below itself
 TAIL_POWER = 3
 SIZE_SHARES = (0.1, 0.5, 0.9)  # the quantiles that a change of unit multiplies alike
 LEAST_UNIT_FACTOR = 2  # a smaller change is taken for drift
+MOST_UNIT_FACTOR = 1e60  # beyond any two units, and it keeps converted centres finite
 # Only so many cells are looked at, so that the cost does not grow with the rows.
 LEARNT_CELLS = 2**13
 CHECKED_CELLS = 2**11
@@ -119,7 +120,8 @@ def unit_factors(old_sizes: Floats, dataset: Dataset, units: Units) -> Floats:
     growth = np.median(growths, axis=0)
     is_considerable = np.abs(growth) > np.log(LEAST_UNIT_FACTOR)
     is_even = np.ptp(growths, axis=0) < np.abs(growth) / 2
-    return np.where(is_considerable & is_even, np.exp(growth), 1)
+    is_possible = np.abs(growth) < np.log(MOST_UNIT_FACTOR)
+    return np.exp(np.where(is_considerable & is_even & is_possible, growth, 0))
 
 
 def widened(ranges: Ranges, extremes: Floats, units: Units) -> Ranges:

@@ -15,7 +15,7 @@ from pydantic import ConfigDict, TypeAdapter
 
 from service.core.algorithms import ALGORITHMS
 from service.core.algorithms.contract import AnyAlgorithm, Details
-from service.core.declarations import Numbers, OnePer
+from service.core.declarations import LARGEST_INERTIA, Numbers, OnePer, reals
 from service.core.metrics import METRICS, Metric
 from service.core.run import Run
 from service.core.states import State
@@ -24,6 +24,7 @@ from service.tables.recipe.kinds import KINDS, Kind
 
 LONGEST_TEXT = 100_000  # characters. A column's name, or a category, is as long as its file had it
 _PLAIN_VALUES = ConfigDict(extra="forbid", allow_inf_nan=False, str_max_length=LONGEST_TEXT)
+_ANY_FLOAT = reals(least=-LARGEST_INERTIA, most=LARGEST_INERTIA)  # that declares no range
 _DIMENSION = re.compile(r"(?P<factor>\d*)(?P<name>[a-z]+)(?P<offset>[-+]\d+)?")
 
 
@@ -48,6 +49,8 @@ class Reader:
             items = self.read(inner[0], value, place)
             self._match_shape(inner[1].dimension, (len(items),), place)
             return items
+        if hint is float:
+            return self._numbers(_ANY_FLOAT, value, place)
         if origin is list:
             items = _required(list, value, place)
             return [self.read(inner[0], item, (*place, i)) for i, item in enumerate(items)]

@@ -64,7 +64,7 @@ def _finished(value: Expr, feature: int, recipe: Recipe, sql: Engine) -> Expr:
         return sql.case(whens, scaled)
     if sql.refuses_underflow:
         whens.append((size < sql.value(NEGLIGIBLE * divisor), zero))
-    if LARGEST_VALUE / divisor > SQUARABLE and not shift:
+    if divisor < LARGEST_VALUE / SQUARABLE and not shift:
         whens.append((size <= sql.value(LARGEST_VALUE * divisor), scaled))
         scaled = sql.times(sql.call("SIGN", value), LARGEST_VALUE)
     whens.append((size <= sql.value(LARGEST_VALUE), scaled))

@@ -71,6 +71,7 @@ CASES = {
     "text": Case(tickets(), {"k": 2, "text_column": "text", "metric": "cosine"}),
     "traced": Case([*X.tolist(), [None, None]], {"k": 3, "trace": True}),
     "chosen": Case(WIDE, {"algorithm": "auto"}),
+    "repeated": Case(X[:3].repeat(9, axis=0), {}),
     "line": Case(X[:, :1], {"k": 3}),
     "bounded": Case(X, {"k": 4, "balance": 0, "order_by": "x1"}),
     "long-name": Case([{"q" * 1500: "ab"[group % 2]} for group in TRUTH], {"categories": "all"}),
