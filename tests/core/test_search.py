@@ -2,6 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
 
@@ -11,6 +12,7 @@ from service.core.partition import Partition
 from service.core.rows import Points
 from service.core.run import Run
 from service.core.search import BUDGETS, moves, sampling, search
+from service.core.search.two_level import two_level_start
 from service.core.seeding import SEEDINGS
 from service.errors import Cancelled
 from tests.data import blobs, groups, noise, plain_distances
@@ -99,6 +101,30 @@ def test_mini_batches_go_about_as_far_as_steps_on_all_rows(kind):
     start, lloyd = SEEDINGS["kmeans_pp"](points, 6), Lloyd(10, 0)
     by_batches = Partition(points, sampling.mini_batches(points, start, lloyd))
     assert by_batches.cost < 1.05 * lloyd(points, start).cost
+
+
+@pytest.mark.parametrize("kind", HARD)
+def test_a_two_level_start_is_about_as_good_as_seeding_all_centres_together(kind):
+    points = Points(HARD[kind](6000, 4, 0), None)
+    lloyd = Lloyd(3, 0)
+    start = two_level_start(points, 60, lloyd)
+    assert start.shape == (60, 4)
+    together = lloyd(points, SEEDINGS["kmeans_pp"](points, 60))
+    assert lloyd(points, start).cost <= 1.1 * together.cost + 1e-9
+
+
+def test_a_fast_fit_of_wide_rows_finds_every_group_on_any_number_of_threads(monkeypatch):
+    X, truth = blobs(13_000, 256, 78)
+    X[:3], X[3:8], truth[:3], truth[3:8] = X[:3] + 9000, X[3:8] - 9000, 78, 79
+    starts = []
+    monkeypatch.setattr(
+        "service.core.search.two_level_start",
+        lambda *arguments: starts.append(two_level_start(*arguments)) or starts[-1],
+    )
+    for threads in (1, 3):
+        monkeypatch.setattr(Run, "threads", threads)
+        assert groups(fit(X.astype(np.float32), k=80, effort="fast").labels) == groups(truth)
+    assert_array_equal(*starts)
 
 
 def test_the_search_is_skipped_only_where_restarts_find_nothing_better():

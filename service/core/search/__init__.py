@@ -1,21 +1,25 @@
 """The search for a better optimum than Lloyd's alone.
 
 Few rows are searched directly. Many get a pilot fit, which guides the drawing of a coreset, and the
-coreset is searched in their place.
+coreset is searched in their place. Where the budget affords no search even of that, a quick start is
+followed by mini-batches.
 """
 
 from service.core.lloyd import Lloyd
 from service.core.partition import Partition
 from service.core.rows import Blocks, Points
 from service.core.search.budgets import BUDGETS, Budget
-from service.core.search.local import LocalSearch, by_cost
+from service.core.search.local import LocalSearch, affordable_relocations, by_cost
 from service.core.search.moves import could_improve
 from service.core.search.sampling import coreset, mini_batches, pilot_fit
+from service.core.search.two_level import two_level_start
+from service.core.seeding import SEEDINGS
 from service.core.types import InitName
 
 __all__ = ["BUDGETS", "LEAST_REDUCTION", "Budget", "by_cost", "search"]
 
 LEAST_REDUCTION = 3  # a coreset repays its pilot fit only if the rows are this many times more
+MOST_SEEDING_WORK = 2**25  # k^2 d, at which seeding all centres together takes about 50 ms
 
 
 def search(
@@ -29,6 +33,11 @@ def search(
         return Partition(points, points.metric.project(points.moments.means[None]))
 
     size = max(budget.coreset_rows, budget.rows_per_cluster * k)
+    if isinstance(points, Points) and not starts and _is_beyond_search(points, k, size, budget):
+        is_greedy = init == "kmeans_pp"
+        start = two_level_start(points, k, lloyd) if is_greedy else SEEDINGS[init](points, k)
+        return Partition(points, mini_batches(points, start, lloyd))
+
     if isinstance(points, Points) and points.n <= LEAST_REDUCTION * size:
         return LocalSearch(points, k, lloyd, budget.on_all, init).best(starts)
 
@@ -38,8 +47,12 @@ def search(
         return pilot
 
     on_coreset = LocalSearch(coreset(pilot, size), k, lloyd, budget.on_coreset, init)
-    if isinstance(points, Points) and not (on_coreset.relocations_left or starts):
-        return Partition(points, mini_batches(points, on_coreset.seeds(), lloyd))
-
     first = pilot.means() if pilot_has_k else None
     return Partition(points, on_coreset.best(starts, first).centers)
+
+
+def _is_beyond_search(points: Points, k: int, size: int, budget: Budget) -> bool:
+    """Whether the rows or the centres are many, and a coreset of `size` affords no relocation."""
+    is_large = points.n > LEAST_REDUCTION * size or k * k * points.d > MOST_SEEDING_WORK
+    relocations = affordable_relocations(budget.on_coreset, min(size, points.n), points.d, k)
+    return is_large and not relocations

@@ -20,6 +20,11 @@ CROSSOVER_PROGRESS = 0.7  # the share of a fit's progress that is reported by th
 by_cost = attrgetter("cost")
 
 
+def affordable_relocations(effort: Effort, n: int, d: int, k: int) -> float:
+    one_pass = n * k * (d + ROW_WORK) + PASS_OVERHEAD
+    return max(effort.least_relocations, effort.work // one_pass)
+
+
 class LocalSearch:
     def __init__(
         self, points: Points, k: int, lloyd: Lloyd, effort: Effort, init: InitName
@@ -30,8 +35,7 @@ class LocalSearch:
         self.lloyd = replace(lloyd, max_iter=effort.steps, may_leave_empty=True)
         self.briefly = replace(self.lloyd, max_iter=SPLIT_STEPS, momentum=0)
         self.seeding = SEEDINGS[init]
-        one_pass = points.n * k * (points.d + ROW_WORK) + PASS_OVERHEAD
-        self.relocations_left = max(effort.least_relocations, effort.work // one_pass)
+        self.relocations_left = affordable_relocations(effort, points.n, points.d, k)
 
     def best(self, starts: int | None = None, first: Floats | None = None) -> Partition:
         """The best partition found. `first`, if given, holds the centres of the first start."""
