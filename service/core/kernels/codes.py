@@ -54,7 +54,8 @@ MOST_LENGTH = 1e15  # keeps every product finite
 SIGN_BITS = 0x80808080  # flipping them makes four bytes unsigned, by adding 128 to each
 SHAVE = 1 - 1e-9  # takes more off a distance than float64 can have added to it
 ROWS_AHEAD = 6  # a row is asked of memory this long before it is encoded
-SHORTLIST = 16  # the most centres that are measured for one row
+LEAST_SHORTLIST = 16  # room for centres to be measured for one row, beside ...
+SHORTLIST_SHARE = 1 / 32  # ... this share of them, which costs a quarter of a screen in float32
 CROWDED = -1  # the label of a row with more in doubt
 
 # A vector's scales: its code's step, its own length, and the length of what its code has lost.
@@ -187,7 +188,7 @@ def _shortlist(bounds: Array, k: int, notes: Array, lists: Array, counts: Array)
             count = counts[as_index(lane)]
             lists[as_index(lane), as_index(count)] = c
             counts[as_index(lane)] = count + 1
-            undecided &= ~(as_int(count == SHORTLIST) << lane)
+            undecided &= ~(as_int(count + 1 == lists.shape[1]) << lane)
 
 
 @inner
@@ -231,7 +232,8 @@ def nearest_by_codes(
     tile = aligned((d + 3) // 4, SINGLES, np.int32)
     bounds = aligned(len(center_codes), SINGLES, np.float32)
     notes = aligned(6, SINGLES, np.float32)
-    lists = aligned(SINGLES, SHORTLIST + 1, np.int32)
+    room = LEAST_SHORTLIST + as_int(k * SHORTLIST_SHARE)
+    lists = aligned(SINGLES, room + 1, np.int32)
     counts = np.empty(SINGLES, np.int32)
     last = len(rows) - 1
     crowded = 0
@@ -252,7 +254,7 @@ def nearest_by_codes(
             if counts[lane] == 0:
                 labels[n] = notes[LABEL, lane]
                 margins[n] = notes[MARGIN, lane]
-            elif counts[lane] <= SHORTLIST:
+            elif counts[lane] <= room:
                 listed = lists[lane, : counts[lane]]
                 labels[n], margins[n] = _decide(X, rows[n], centers, listed, notes[REACH, lane])
             else:

@@ -1,8 +1,8 @@
 """The search for a better optimum than Lloyd's alone.
 
 Few rows are searched directly. Many get a pilot fit, which guides the drawing of a coreset, and the
-coreset is searched in their place. Where the budget affords no search even of that, a quick start is
-followed by mini-batches.
+coreset is searched in their place. Where the budget affords no search even of that, a quick start
+is followed by mini-batches.
 """
 
 from service.core.lloyd import Lloyd

@@ -12,7 +12,7 @@ from service.core.types import Floats, InitName, Ints
 
 PILOT_ROWS = 2048  # at least
 PILOT_ROWS_PER_CLUSTER = 24  # so that a cluster of a fifth the usual size is 99% sure to be seen
-BATCH_ROWS = 4096  # at least
+BATCH_ROWS = 6144  # at least
 BATCH_ROWS_PER_CLUSTER = 32
 MOST_BATCHES = 8
 BATCHES_WORK = 2**35  # multiply-adds for them all, or half of a pass over every row if that is more

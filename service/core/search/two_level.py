@@ -19,8 +19,7 @@ from service.core.search.sampling import pilot_fit
 from service.core.seeding import kmeans_pp
 from service.core.types import Floats, Ints
 
-# There are this many groups times the root of k. More are quicker, but cut more clusters in two.
-GROUPS = 0.5
+GROUP_CENTERS = 40  # on average. Smaller groups are quicker, but cut more clusters in two
 SPARE_SEEDS = 1.5  # times a group's share: with 1, many clusters of well separated rows get no seed
 SETTLING_ROWS = 48  # for each centre
 SETTLING_STEPS = 3
@@ -56,7 +55,7 @@ class Group:
 
 def two_level_start(points: Points, k: int, lloyd: Lloyd) -> Floats:
     """(k, d). If there were too few seeds, some come twice, and Lloyd separates them."""
-    pilot = pilot_fit(points, math.ceil(GROUPS * math.sqrt(k)), lloyd, "kmeans_pp")
+    pilot = pilot_fit(points, math.ceil(k / GROUP_CENTERS), lloyd, "kmeans_pp")
     groups = _groups(points, pilot)
     seeds, gains = zip(*points.run.map(lambda each: each.seeds(k), groups), strict=True)
     ranks = np.argsort(-np.concatenate(gains), kind="stable").argsort()
