@@ -16,7 +16,7 @@ BADGE_ROOM = 4_000  # square pixels of the picture that a numbered centre needs
 TICK_ROOM = 90  # pixels
 LEAST_TICKS = 5
 ROUND_STEPS = [1, 2, 5, 10]
-DEGREE_STEPS = [1, 2, 3, 6, 9, 10]  # they divide a turn, so ticks stay round past the antimeridian
+LONGITUDE_STEPS = [1, 2, 3, 6, 9, 10]  # they divide a turn, so ticks stay round past 180 degrees
 LOG_DECADES = 12  # below the largest value, in which a log scale may have ticks
 BINS = 48
 LEAST_COSINE = 0.1  # of a map's latitude, so that one of a pole keeps some width
@@ -118,7 +118,8 @@ def _mark_values(axes: Axes, plane: Plane, axis: int, size: Size) -> None:
     limits = np.array([axes.get_xlim(), axes.get_ylim()][axis])
     low, high = plane.in_input_units(limits, axis) if plane.has_input_units else limits
     most = max(LEAST_TICKS, int(size[axis] / TICK_ROOM))
-    locator = MaxNLocator(most, steps=DEGREE_STEPS if plane.is_map else ROUND_STEPS)
+    is_longitude = plane.is_map and axis == 0
+    locator = MaxNLocator(most, steps=LONGITUDE_STEPS if is_longitude else ROUND_STEPS)
     values = np.asarray(locator.tick_values(low, high))
     values = values[(values >= low) & (values <= high)]
     if plane.has_input_units and plane.model.recipe.steps.log_shifts[axis]:
