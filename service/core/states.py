@@ -8,19 +8,14 @@ from typing import Annotated, ClassVar, Self
 import numpy as np
 
 from service.core.declarations import LARGEST_INERTIA, reals
-from service.core.kernels.nearest import own_distances
-from service.core.kernels.transport import cheapest
 from service.core.matching import Matching, match_centers
 from service.core.metrics import Metric
-from service.core.rows import Block, Nearest, Points
-from service.core.rows.blocks import EXACT_WORK, spans_by_work
+from service.core.rows import Nearest, Points, priced
 from service.core.run import Run
 from service.core.types import Floats
 from service.errors import Invalid
 
 Move = Callable[[Floats], Floats]  # takes rows from one model's space to another's
-
-_NO_GAPS = np.empty((0, 0))
 
 
 @dataclass(frozen=True)
@@ -74,7 +69,8 @@ class Means(State):
     def assign(self, points: Points) -> Nearest:
         if self.prices is None or not self.prices.any():
             return points.nearest(self.centers)
-        return points.assign_by(_cheapest_in_block, self.centers, self.prices)
+        labels, _ = priced(points, self.centers, self.prices)
+        return Nearest(labels, points.raw_to_own(labels, self.centers))
 
     def updated(self, points: Points, past_weights: Floats) -> tuple[Self, Floats]:
         """MacQueen's (1967) running mean, a batch at a time. Also gives the clusters' weights."""
@@ -88,16 +84,6 @@ class Means(State):
         pulls, _ = points.moments_about(labels, self.centers)
         steps = pulls / np.where(weights > 0, weights, 1)[:, None]
         return replace(self, centers=points.metric.project(self.centers + steps)), weights
-
-
-def _cheapest_in_block(block: Block, centers: Floats, prices: Floats) -> Nearest:
-    values = np.asarray(block.values, np.float64)
-    labels = np.empty(block.n, np.int32)
-    margins = np.empty(block.n)
-    for rows in spans_by_work(block.n, centers, EXACT_WORK):
-        block.run.check()
-        cheapest(values[rows], centers, prices, False, labels[rows], margins[rows], _NO_GAPS)
-    return Nearest(labels, own_distances(values, labels, centers, False))
 
 
 @dataclass(frozen=True)

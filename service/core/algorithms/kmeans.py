@@ -122,7 +122,7 @@ def _fit_within(problem: bounded.Problem, free: Fit, params: LloydParams) -> Fit
     else:
         lloyd = replace(lloyd, momentum=KMEANS_MOMENTUM)
         solved = problem.searched(
-            free.state.centers, lloyd, params.effort, params.init, params.n_init
+            free.state.centers, lloyd, params.effort, params.init, params.n_init, params.tol
         )
     return Fit(
         state=solved.state,

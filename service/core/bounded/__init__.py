@@ -5,15 +5,17 @@ each cluster a price, and a row then belongs where its squared distance plus tha
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from service.core.bounded.bounds import Load, Sizes, number, rounded_up
+from service.core.bounded.ladder import climb, samples
 from service.core.bounded.partition import Bounded
 from service.core.bounded.prices import interior_prices
 from service.core.bounded.rounding import Rounding, Whole
-from service.core.bounded.search import EFFORTS, Search, from_cold, refined, samples, step_work
+from service.core.bounded.search import EFFORTS, Search, step_work
 from service.core.bounded.transport import LISTED_A_ROW
 from service.core.lloyd import Ending, Lloyd
 from service.core.placing import Placed
@@ -27,6 +29,7 @@ __all__ = ["Load", "Problem", "Sizes", "cost"]
 
 PRICE_REACH = 0.01  # of a row's mean cost: how far a price may move to clear the rows
 MOST_ROUNDINGS = 8
+MANY_ROWS = 2**17
 
 USUAL_STEPS = 30  # of Lloyd on all rows, with those on the samples
 ROW_COPIES = 2  # merged and shuffled, and then with the samples or in float64
@@ -59,30 +62,44 @@ class Problem:
     def from_start(self, centers: Floats, lloyd: Lloyd, trace: bool) -> Solved:
         """Lloyd's steps alone."""
         rounding = self._rounding()
-        partition = from_cold(rounding.distinct, centers, self.wanted, None)
+        partition = Bounded(rounding.distinct, centers, self.wanted)
         path = BoundedPath(centers, rounding) if trace else None
-        return self._finished(partition, rounding, lloyd, path)
+        ending = replace(lloyd, watch=path.add if path else None).settle(partition)
+        return self._finished(partition, ending, rounding, lloyd, path)
 
     def searched(
-        self, first: Floats, lloyd: Lloyd, effort: EffortName, init: InitName, starts: int | None
+        self,
+        first: Floats,
+        lloyd: Lloyd,
+        effort: EffortName,
+        init: InitName,
+        starts: int | None,
+        tol: float,
     ) -> Solved:
         """`first` holds the centres to try first."""
         rounding = self._rounding()
         limits = EFFORTS[effort]
-        smallest, *larger = reversed(samples(rounding.distinct, first, limits.least_rows(self.k)))
-        if not larger:  # the last digits of so few rows cost nothing
+        ladder = samples(rounding.distinct, first, limits.least_rows(self.k))
+        searches_all = len(ladder) == 1
+        if searches_all:  # the last digits of so few rows cost nothing
             lloyd = replace(lloyd, least_shift=0)
-        has_rows = not larger and self.load.weights is None
-        best = Search(smallest, self.wanted, lloyd, limits, has_rows).best(first, init, starts)
-        return self._finished(refined(best, larger, lloyd), rounding, lloyd, None)
+        has_rows = searches_all and self.load.weights is None
+        best = Search(ladder[0], self.wanted, lloyd, init, has_rows).best(first, limits, starts)
+        settle = partial(_settle, lloyd=lloyd, least_gain=tol)
+        best = climb(best, ladder[1:], settle)
+        return self._finished(best, settle(best), rounding, lloyd, None)
 
     def _rounding(self) -> Rounding:
         return Rounding(self.points, self.load, self.required, self.wanted)
 
     def _finished(
-        self, partition: Bounded, rounding: Rounding, lloyd: Lloyd, path: Path | None
+        self,
+        partition: Bounded,
+        ending: Ending,
+        rounding: Rounding,
+        lloyd: Lloyd,
+        path: Path | None,
     ) -> Solved:
-        ending = replace(lloyd, watch=path.add if path else None).settle(partition)
         best = rounding.whole(partition.centers, partition.flow)
         if self.load.weights is not None and not path and ending.converged:
             best = self._recentered(best, rounding, lloyd)
@@ -121,6 +138,19 @@ class Problem:
         )
 
 
+def _settle(partition: Bounded, lloyd: Lloyd, least_gain: float) -> Ending:
+    """On many rows a step is dear, and the samples have left it little to do. So after the first,
+    none is taken that would save less than `least_gain` of the cost."""
+    if partition.points.n < MANY_ROWS:
+        return lloyd.settle(partition)
+    for n_iter in range(1, lloyd.max_iter + 1):
+        partition.move_to(partition.means())
+        shifts = np.square(partition.means() - partition.centers).sum(axis=1)
+        if shifts @ partition.masses <= least_gain * partition.cost:
+            return Ending(n_iter, converged=True)
+    return Ending(lloyd.max_iter, converged=False)
+
+
 class BoundedPath(Path):
     """A trace whose labels hold the bounds at every step."""
 
@@ -130,7 +160,7 @@ class BoundedPath(Path):
 
     def labels(self, centers: Floats, rows: Placed) -> Ints:
         rounding = self.rounding
-        partition = from_cold(rounding.distinct, centers, rounding.wanted, None)
+        partition = Bounded(rounding.distinct, centers, rounding.wanted)
         whole = rounding.whole(centers, partition.flow)
         state = Means(centers, partition.prices)
         return rows.assign(state, Nearest(whole.labels, whole.raw)).labels
@@ -143,4 +173,7 @@ def cost(points: Points, k: int, effort: EffortName, starts: int) -> Cost:
     limits = EFFORTS[effort]
     searched = min(points.n, 2 * limits.least_rows(k))
     one_of_each = starts * step_work(searched, points.d, k) + step_work(points.n, points.d, k)
-    return Cost(by_row * points.n + by_pair * k * k, limits.work + USUAL_STEPS * one_of_each + k**3)
+    return Cost(
+        by_row * points.n + by_pair * k * k,
+        limits.work(searched, points.d, k) + USUAL_STEPS * one_of_each + k**3,
+    )

@@ -19,16 +19,18 @@ class Bounded(Partition):
     manhattan = False
     has_empty = False  # the lower bound is above 0
 
-    def __init__(self, points: Points, centers: Floats, bounds: Bounds, prices: Floats) -> None:
+    def __init__(
+        self, points: Points, centers: Floats, bounds: Bounds, prices: Floats | None = None
+    ) -> None:
         self.points = points
         self.centers = self.middles = centers
         self.bounds = bounds
-        self.prices = prices
+        self.prices = np.zeros(len(centers)) if prices is None else prices
         self._assign()
 
     @property
     def masses(self) -> Floats:
-        return self.flow.loads()
+        return self.flow.loads
 
     @property
     def costs(self) -> Floats:

@@ -11,9 +11,10 @@ import numpy as np
 from service.core.bounded.bounds import Bounds, Load
 from service.core.bounded.repair import Repair
 from service.core.bounded.transport import Flow, transport
-from service.core.rows import Points, group, merge_equal
+from service.core.rows import Points, count_distinct, group, merge_equal
 from service.core.types import Floats, Ints
 
+PROBED_ROWS = 2**15  # among which copies are looked for
 HEAVY = 3  # times the mean weight. Many rows would have to move to make up for such a one
 MOST_PINNINGS = 16
 REPAIRED_ROWS = 512  # for each cluster: those nearest to a boundary
@@ -44,15 +45,12 @@ class Rounding:
         self.weights = rows.weights
         if load.heaviest > wanted.high:
             self.weights = np.minimum(rows.weights, (wanted.low + wanted.high) / 2)
-        merged = merge_equal(Points(rows.values, self.weights, rows.metric, rows.run))
-
-        # Shuffled, since sorted rows would make each the new head of a shortlist.
-        order = rows.run.rng.permutation(merged.points.n)
-        shuffled = merged.points.take(order)
-        self.distinct = self._with(shuffled.rows(slice(None)), shuffled.weights)
-        ranks = np.empty(len(order), np.int32)
-        ranks[order] = np.arange(len(order), dtype=np.int32)
-        self.places = ranks[merged.places]
+        distinct = rows.like(rows.values, self.weights)
+        self.places = np.arange(rows.n)
+        probe = rows.thin(PROBED_ROWS)
+        if count_distinct(probe, probe.n) < probe.n:  # merged, a pile of copies moves at once
+            distinct, self.places, _ = merge_equal(distinct)
+        self.distinct = rows.like(distinct.rows(slice(None)), distinct.weights)
 
     def whole(self, centers: Floats, flow: Flow) -> Whole:
         labels = self._handed_out(flow, self.weights)
@@ -70,9 +68,6 @@ class Rounding:
         missed = self.required.violations(whole.loads).max()
         return missed, self.wanted.violations(loads).max(), whole.cost
 
-    def _with(self, values: Floats, weights: Floats) -> Points:
-        return Points(values, weights, self.rows.metric, self.rows.run)
-
     def _loads(self, labels: Ints, centers: Floats) -> Floats:
         return np.bincount(labels, self.weights, len(centers))
 
@@ -80,6 +75,8 @@ class Rounding:
         """A split row's copies stand in line, and each goes to the share that holds its middle."""
         labels = flow.labels()[self.places]
         split = flow.split_rows()
+        if not len(split):
+            return labels
         copies = np.flatnonzero(np.isin(self.places, split))
         shares = np.flatnonzero(np.isin(flow.rows, split))
         copies_of = _by_row(copies, self.places, split)
@@ -108,7 +105,7 @@ class Rounding:
                     labels[row] = np.lexsort([costs, overloads])[0]
                 pinned[labels[row]] += free[row]
                 free[row] = 0
-            rest = self._with(self.distinct.values, np.bincount(self.places, free))
+            rest = self.rows.like(self.distinct.values, np.bincount(self.places, free))
             lows, highs = (np.maximum(bound - pinned, 0) for bound in self.wanted)
             flow = transport(rest, centers, flow.prices, lows, highs)
             labels = np.where(free > 0, self._handed_out(flow, free), labels)
@@ -116,8 +113,8 @@ class Rounding:
 
     def _repair(self, centers: Floats, flow: Flow, labels: Ints) -> None:
         k = len(centers)
-        near = self._near_boundaries(flow, labels, k)
-        points = self._with(self.rows.rows(near), self.weights[near])
+        near = _lowest_margins(labels, flow.margins[self.places], k, REPAIRED_ROWS)
+        points = self.rows.like(self.rows.rows(near), self.weights[near])
         repair = Repair(points, labels[near], self._loads(labels, centers), centers, flow.prices)
         repair.pass_inwards(self.wanted)
         steps = max(LEAST_STEPS + STEPS_A_CLUSTER * k, DESCENT_CELLS // max(len(near), 64))
@@ -129,13 +126,15 @@ class Rounding:
         repair.descend(roughly, steps)
         labels[near] = repair.labels
 
-    def _near_boundaries(self, flow: Flow, labels: Ints, k: int) -> Ints:
-        margins = flow.margins[self.places]
-        order, starts = group(labels, k)
-        members = np.split(order, starts[1:-1])
-        return np.concatenate(
-            [rows[margins[rows].argsort(kind="stable")[:REPAIRED_ROWS]] for rows in members]
-        )
+
+def _lowest_margins(labels: Ints, margins: Floats, k: int, most: int) -> Ints:
+    """The rows of each cluster that are nearest to a boundary, up to `most` of them."""
+    order, starts = group(labels, k)
+    lowest = [
+        rows[margins[rows].argpartition(most)[:most]] if len(rows) > most else rows
+        for rows in np.split(order, starts[1:-1])
+    ]
+    return np.sort(np.concatenate(lowest))
 
 
 def _by_row(items: Ints, rows: Ints, distinct: Ints) -> list[Ints]:

@@ -26,6 +26,9 @@ from service.core.kernels.lanes import DOUBLES, filled, if_less, load, maximum, 
 from service.core.kernels.tiles import SPARE_ROWS, SQUARED, aligned, distance, sum_terms
 
 NONE = -1
+DEEPENING = 4  # of a shortlist, each time that it runs out
+RUN = 64  # members that are searched in order
+SCRAMBLE = 2654435761  # odd, so that it permutes a power of two of runs
 SAME_GAP = 1e-9  # gaps that differ by a smaller share were only summed in another order
 
 
@@ -99,12 +102,13 @@ class Shortlists(NamedTuple):
     shares: Array  # (k, k, depth)
     gaps: Array  # (k, k, depth)
     lengths: Array  # (k, k)
+    depths: Array  # (k, k) the most that each may hold for now
 
 
 @inner
 def _enlist(lists: Shortlists, a: int, b: int, share: int, gap: float) -> None:
     """Insert a share in order. A full list loses its dearest."""
-    place = min(lists.lengths[a, b], lists.gaps.shape[2] - 1)
+    place = min(lists.lengths[a, b], lists.depths[a, b] - 1)
     lists.lengths[a, b] = place + 1
     shares = lists.shares[a, b]
     gaps = lists.gaps[a, b]
@@ -120,37 +124,48 @@ def _enlist(lists: Shortlists, a: int, b: int, share: int, gap: float) -> None:
 def _refill(
     X: Array, centers: Array, members: Members, shares: Shares, lists: Shortlists, a: int, b: int
 ) -> int:
-    """Search cluster a for an empty shortlist to b. Returns the work done."""
-    dearest = np.inf
+    """Search cluster a for its empty shortlist to b, which grows each time. Returns the work."""
+    depth = min(DEEPENING * lists.depths[a, b], lists.gaps.shape[2])
+    lists.depths[a, b] = depth
     discount = members.prices[b] - members.prices[a]
-    place = as_int(members.starts[a])
-    end = as_int(members.starts[a + 1])
+    first = as_int(members.starts[a])
+    size = members.starts[a + 1] - first
+    runs = 1
+    while runs * RUN < size:
+        runs *= 2
+
+    dearest = np.inf
+    work = size
+    place = end = turn = 0
     newcomer = as_int(shares.newest[a])
-    work = end - place
     while True:
         while place < end and members.margins[as_index(place)] > dearest + discount:
             place += 1
         if place < end:
             share = as_int(members.rows[place])
             place += 1
+        elif turn < runs:  # out of order, or sorted rows would each become the list's head
+            place = first + (turn * SCRAMBLE & (runs - 1)) * RUN
+            end = min(place + RUN, first + size)
+            turn += 1
+            continue
         elif newcomer != NONE:
             share = newcomer
             newcomer = as_int(shares.next_in_cluster[share])
         else:
-            return work
-        if shares.weights[share] > 0:
-            row = shares.rows[share]
-            gap = distance(X, row, centers, b, False) - distance(X, row, centers, a, False)
-            work += 2 * X.shape[1]
-            if gap < dearest:
-                _enlist(lists, a, b, share, gap)
-                if lists.lengths[a, b] == lists.gaps.shape[2]:
-                    dearest = lists.gaps[a, b, -1]
+            return as_int(work)
+        row = shares.rows[share] if share >= len(X) else share
+        gap = distance(X, row, centers, b, False) - distance(X, row, centers, a, False)
+        work += 2 * X.shape[1]
+        if gap < dearest and shares.weights[share] > 0:
+            _enlist(lists, a, b, share, gap)
+            if lists.lengths[a, b] == depth:
+                dearest = lists.gaps[a, b, depth - 1]
 
 
 @inner
-def _drop_departed(shares: Shares, lists: Shortlists, a: int, b: int) -> None:
-    """Take the shares that are now empty off the head of a shortlist."""
+def _head_gap(shares: Shares, lists: Shortlists, a: int, b: int) -> float:
+    """Take emptied shares off the head of a shortlist. Returns the next one's gap, or infinity."""
     listed = lists.shares[a, b]
     gaps = lists.gaps[a, b]
     length = lists.lengths[a, b]
@@ -162,6 +177,7 @@ def _drop_departed(shares: Shares, lists: Shortlists, a: int, b: int) -> None:
             listed[place] = listed[as_index(place + gone)]
             gaps[place] = gaps[as_index(place + gone)]
         lists.lengths[a, b] = length - gone
+    return gaps[0] if gone < length else np.inf
 
 
 @inner
@@ -240,7 +256,7 @@ def rebalance(
     centers: Matrix,
     member_rows: Indices,
     member_starts: Indices,
-    member_margins: Vector,
+    margins: Vector,
     gaps: OutMatrix,
     prices: OutVector,
     excess: OutVector,
@@ -271,17 +287,22 @@ def rebalance(
         np.empty(len(rows), np.int32),
         np.empty(k, np.int32),
     )
-    members = Members(member_rows, member_starts, member_margins, np.empty(k))
+    members = Members(member_rows, member_starts, np.empty(count), np.empty(k))
     lists = Shortlists(
-        np.empty((k, k, depth), np.int32), np.empty((k, k, depth)), np.empty((k, k), np.int32)
+        np.empty((k, k, depth), np.int32),
+        np.empty((k, k, depth)),
+        np.empty((k, k), np.int32),
+        np.empty((k, k), np.int32),
     )
     for row in range(count):
         shares.next_of_row[row] = NONE
+        members.margins[row] = margins[as_index(member_rows[row])]
     for a in range(k):
         shares.newest[a] = NONE
         members.prices[a] = prices[a]
         for b in range(k):
             lists.lengths[a, b] = 0
+            lists.depths[a, b] = 1
     lengths = np.empty((2, k + 1))
     previous = np.empty(k + 1, np.int32)
     path = np.empty(k + 1, np.int32)  # the share that moves into each node
@@ -300,44 +321,48 @@ def rebalance(
             return count, True
         work += searched
 
-        # Check the path, and find how much it can carry.
+        is_stale = False
+        b = target
+        while b != source:
+            a = as_int(previous[b])
+            if max(a, b) != sink:
+                if _head_gap(shares, lists, a, b) == np.inf:
+                    work += _refill(X, centers, members, shares, lists, a, b)
+                gap = lists.gaps[a, b, 0] if lists.lengths[a, b] else np.inf
+                is_stale |= gap > gaps[a, b] + SAME_GAP * abs(gaps[a, b])
+                gaps[a, b] = gap
+                path[b] = lists.shares[a, b, 0]
+            b = a
+        if is_stale:
+            continue
+
         amount = min(excess[source], -excess[target])
         b = target
         while b != source:
             a = as_int(previous[b])
-            if b == sink:
-                amount = min(amount, room[0, a])
-            elif a == sink:
-                amount = min(amount, room[1, b])
+            if max(a, b) == sink:
+                amount = min(amount, room[0, a] if b == sink else room[1, b])
+            elif a != source and previous[a] != sink and rows[path[a]] == rows[path[b]]:
+                previous[b] = previous[a]  # a row that only passes through goes straight there
+                path[b] = path[a]
+                continue
             else:
-                _drop_departed(shares, lists, a, b)
-                if not lists.lengths[a, b]:
-                    work += _refill(X, centers, members, shares, lists, a, b)
-                gap = lists.gaps[a, b, 0] if lists.lengths[a, b] else np.inf
-                if gap - gaps[a, b] < SAME_GAP * abs(gap) or gap <= gaps[a, b]:
-                    path[b] = lists.shares[a, b, 0]
-                    amount = min(amount, weights[path[b]])
-                else:
-                    amount = 0.0
-                gaps[a, b] = gap
+                amount = min(amount, weights[path[b]])
             b = a
-        if amount == 0:
-            continue
 
         excess[source] -= amount
         excess[target] += amount
         b = target
         while b != source:
             a = as_int(previous[b])
-            if sink in (a, b):
+            if max(a, b) == sink:
                 rise = amount if b == sink else -amount
                 room[0, min(a, b)] -= rise
                 room[1, min(a, b)] += rise
             else:
                 weights[path[b]] -= amount
-                _drop_departed(shares, lists, a, b)
-                if lists.lengths[a, b]:
-                    gaps[a, b] = lists.gaps[a, b, 0]
+                gap = _head_gap(shares, lists, a, b)
+                gaps[a, b] = gap if gap < np.inf else gaps[a, b]
                 share = _share_in(shares, as_int(rows[path[b]]), b, count)
                 count += share == count
                 if weights[share] == 0:

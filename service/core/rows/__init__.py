@@ -3,6 +3,7 @@
 from service.core.rows.blocks import Block, Nearest, distance_table, draw, group, spans
 from service.core.rows.distinct import count_distinct, distinct_rows, merge_equal, require_distinct
 from service.core.rows.points import Blocks, Merge, Points
+from service.core.rows.priced import priced
 
 __all__ = [
     "Block",
@@ -16,6 +17,7 @@ __all__ = [
     "draw",
     "group",
     "merge_equal",
+    "priced",
     "require_distinct",
     "spans",
 ]

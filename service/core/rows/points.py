@@ -199,6 +199,10 @@ class Points(Blocks):
     def weights(self) -> Floats:
         return np.ones(self.n) if self.given_weights is None else self.given_weights
 
+    def like(self, values: Floats, weights: Floats | None) -> "Points":
+        """Other rows, in the same space and for the same work."""
+        return Points(values, weights, self.metric, self.run)
+
     def take(self, rows: Ints) -> Self:
         """A copy of these rows, with their weights."""
         values = np.empty((len(rows), self.d), self.values.dtype)
