@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.bounded.bounds import Load, Sizes, number, rounded_up
-from service.core.bounded.ladder import climb, samples
+from service.core.bounded.ladder import Rung, climb, ladder_to
 from service.core.bounded.partition import Bounded
 from service.core.bounded.prices import interior_prices
 from service.core.bounded.rounding import Rounding, Whole
@@ -79,12 +79,12 @@ class Problem:
         """`first` holds the centres to try first."""
         rounding = self._rounding()
         limits = EFFORTS[effort]
-        ladder = samples(rounding.distinct, first, limits.least_rows(self.k))
+        ladder = ladder_to(Rung(rounding.distinct, self.wanted), first, limits.least_rows(self.k))
         searches_all = len(ladder) == 1
         if searches_all:  # the last digits of so few rows cost nothing
             lloyd = replace(lloyd, least_shift=0)
         has_rows = searches_all and self.load.weights is None
-        best = Search(ladder[0], self.wanted, lloyd, init, has_rows).best(first, limits, starts)
+        best = Search(*ladder[0], lloyd, init, has_rows).best(first, limits, starts)
         settle = partial(_settle, lloyd=lloyd, least_gain=tol)
         best = climb(best, ladder[1:], settle)
         return self._finished(best, settle(best), rounding, lloyd, None)

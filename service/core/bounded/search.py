@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from service.core.bounded.bounds import Bounds
-from service.core.bounded.ladder import from_cold
+from service.core.bounded.ladder import Rung, from_cold
 from service.core.bounded.partition import Bounded
 from service.core.bounded.swaps import after_swaps
 from service.core.lloyd import Ending, Lloyd
@@ -130,7 +130,7 @@ class Search:
 
     def _started(self, centers: Floats) -> Bounded:
         self.steps += STEPS_AT_ONCE
-        return from_cold(self.points, centers, self.bounds, self._a_few_steps)
+        return from_cold(Rung(self.points, self.bounds), centers, self._a_few_steps)
 
     def _relocated(self, partition: Bounded) -> Bounded:
         """Move a centre to a random row (Fränti 2018). Prices tell where centres are too many and

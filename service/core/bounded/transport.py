@@ -17,7 +17,7 @@ WORK_BETWEEN_CHECKS = 2**28  # of the search for paths: a few tenths of a second
 LISTED_A_ROW = 4  # all the shortlists together hold at most so many shares for each row
 SPARE_SHARES = 16  # for each cluster, beside half a share for each row
 STRIDE = 8  # every so many rows are a sample ...
-LEAST_SAMPLED = 4  # ... if that has so many for each cluster
+LEAST_SAMPLED = 2  # ... if that has so many for each cluster
 FAR_SHARE = 0.002  # prices are far off if this share of the rows must move ...
 FAR_ROWS = 6  # ... and so many more for each cluster
 SHARED_WORK = 2**21  # multiply-adds, below which a pass is not worth a second thread
@@ -109,7 +109,10 @@ class _Market:
         sample = points.like(points.values[::STRIDE].copy(), points.weights[::STRIDE].copy())
         loads = np.bincount(self.labels[::STRIDE], sample.weights, len(self.centers))
         bounds = loads + (self.bounds - self.loads) * (loads.sum() / self.loads.sum())
-        return transport(sample, self.centers, self.prices, *bounds.clip(0)).prices
+        if not (sample.weights % 1).any():  # whole bounds split no rows. Their sums are kept
+            bounds = np.diff(bounds.cumsum(axis=1).round(), prepend=0)
+        lows, highs = np.sort(bounds.clip(0), axis=0)
+        return transport(sample, self.centers, self.prices, lows, highs).prices
 
     def cleared(self, patience: int) -> tuple[Flow, bool]:
         """Move rows for a while, and say whether that was long enough. It uses up the gaps."""

@@ -213,41 +213,84 @@ def _arrive(
             _enlist(lists, a, b, share, gap)
 
 
+class Tree(NamedTuple):
+    """Shortest paths, by the node that each edge leads to."""
+
+    previous: Array  # `NONE` where a path starts
+    gaps: Array
+    shares: Array  # that are to move along the edges
+    tentative: Array  # lengths during the search; NaN, which is never less, once settled
+    settled: Array  # infinity until then
+
+
 @inner
-def _shortest_path(
-    gaps: Array, prices: Array, excess: Array, source: int, lengths: Array, previous: Array
-) -> tuple[int, int]:
-    """Dijkstra's search for the nearest node that lacks weight. It raises the prices of the nodes
-    that it passes, so that the path costs nothing. Returns that node or `NONE`, and the work."""
+def _shortest_paths(gaps: Array, prices: Array, excess: Array, dust: float, tree: Tree) -> int:
+    """Dijkstra's search from all nodes with weight to spare, until it has found all that lack some.
+    It raises the prices of those that it passes, so that the paths cost nothing. Returns the work,
+    which is 0 if there is no path."""
     nodes = len(prices)
-    tentative = lengths[0]  # -1 once a node is settled
-    settled = lengths[1]
+    previous, _, _, tentative, settled = tree
+    lacking = 0
     for node in range(nodes):
-        tentative[node] = settled[node] = np.inf
-    here = source
-    length = 0.0
+        previous[node] = NONE
+        tentative[node] = 0 if excess[node] > dust else np.inf
+        settled[node] = np.inf
+        lacking += excess[node] < -dust / nodes
+
+    longest = -1.0
     work = 0
-    while excess[here] >= 0:
+    while lacking:
+        here = NONE
+        length = np.inf
+        for node in range(nodes):
+            if tentative[node] < length:
+                here = node
+                length = tentative[node]
+        if here == NONE:
+            break
         settled[here] = length
-        tentative[here] = -1
+        tentative[here] = np.nan
+        tree.gaps[here] = gaps[previous[here], here]
+        if excess[here] < -dust / nodes:
+            lacking -= 1
+            longest = length
         edges = gaps[here]
         start = length - prices[here]
         for node in range(nodes):
             through = max(start + edges[node] + prices[node], length)
-            is_shorter = through < tentative[node]
-            tentative[node] = through if is_shorter else tentative[node]
-            previous[node] = here if is_shorter else previous[node]
+            if through < tentative[node]:
+                tentative[node] = through
+                previous[node] = here
         work += nodes
-        length = np.inf
-        for node in range(nodes):
-            if 0 <= tentative[node] < length:
-                here = node
-                length = tentative[node]
-        if length == np.inf:
-            return NONE, work
+
     for node in range(nodes):
-        prices[node] += max(length - settled[node], 0.0)
-    return here, work
+        prices[node] += max(longest - settled[node], 0.0)
+    return work if longest >= 0 else 0
+
+
+@inner
+def _capacity(shares: Shares, excess: Array, room: Array, tree: Tree, target: int) -> float:
+    """The most weight that the path to the target can carry."""
+    sink = room.shape[1]
+    amount = -excess[target]
+    b = target
+    while tree.previous[b] != NONE:
+        a = as_int(tree.previous[b])
+        if max(a, b) == sink:
+            amount = min(amount, room[0, a] if b == sink else room[1, b])
+        elif (
+            NONE < tree.previous[a] < sink
+            and shares.rows[tree.shares[a]] == shares.rows[tree.shares[b]]
+        ):
+            # A row that only passes through goes straight there, or its sliver would set the pace.
+            tree.previous[b] = tree.previous[a]
+            tree.shares[b] = tree.shares[a]
+            tree.gaps[b] += tree.gaps[a]
+            continue
+        else:
+            amount = min(amount, shares.weights[tree.shares[b]])
+        b = a
+    return float(min(amount, excess[b]))
 
 
 @kernel
@@ -303,71 +346,62 @@ def rebalance(
         for b in range(k):
             lists.lengths[a, b] = 0
             lists.depths[a, b] = 1
-    lengths = np.empty((2, k + 1))
-    previous = np.empty(k + 1, np.int32)
-    path = np.empty(k + 1, np.int32)  # the share that moves into each node
+    tree = Tree(
+        np.empty(k + 1, np.int32),
+        np.empty(k + 1),
+        np.empty(k + 1, np.int32),
+        np.empty(k + 1),
+        np.empty(k + 1),
+    )
 
     work = 0
     while work < most_work and count + k <= len(rows):
-        source = sink
         for a in range(k):
-            source = a if excess[a] > excess[source] else source
             gaps[a, sink] = 0 if room[0, a] > 0 else np.inf
             gaps[sink, a] = 0 if room[1, a] > 0 else np.inf
-        if excess[source] <= dust:
-            return count, True
-        target, searched = _shortest_path(gaps, prices, excess, source, lengths, previous)
-        if target == NONE:  # what is left is rounding
+        searched = _shortest_paths(gaps, prices, excess, dust, tree)
+        if not searched:
             return count, True
         work += searched
 
-        is_stale = False
-        b = target
-        while b != source:
-            a = as_int(previous[b])
-            if max(a, b) != sink:
-                if _head_gap(shares, lists, a, b) == np.inf:
-                    work += _refill(X, centers, members, shares, lists, a, b)
-                gap = lists.gaps[a, b, 0] if lists.lengths[a, b] else np.inf
-                is_stale |= gap > gaps[a, b] + SAME_GAP * abs(gaps[a, b])
-                gaps[a, b] = gap
-                path[b] = lists.shares[a, b, 0]
-            b = a
-        if is_stale:
-            continue
-
-        amount = min(excess[source], -excess[target])
-        b = target
-        while b != source:
-            a = as_int(previous[b])
-            if max(a, b) == sink:
-                amount = min(amount, room[0, a] if b == sink else room[1, b])
-            elif a != source and previous[a] != sink and rows[path[a]] == rows[path[b]]:
-                previous[b] = previous[a]  # a row that only passes through goes straight there
-                path[b] = path[a]
+        for target in range(k + 1):
+            if excess[target] >= -dust / (k + 1) or tree.settled[target] == np.inf:
                 continue
-            else:
-                amount = min(amount, weights[path[b]])
-            b = a
+            is_stale = False  # the rows behind the path's gaps have left
+            b = as_int(target)
+            while tree.previous[b] != NONE:
+                a = as_int(tree.previous[b])
+                if max(a, b) != sink:
+                    if _head_gap(shares, lists, a, b) == np.inf:
+                        work += _refill(X, centers, members, shares, lists, a, b)
+                    gaps[a, b] = lists.gaps[a, b, 0] if lists.lengths[a, b] else np.inf
+                    tree.shares[b] = lists.shares[a, b, 0]
+                    is_stale |= gaps[a, b] > tree.gaps[b] + SAME_GAP * abs(tree.gaps[b])
+                b = a
+            if is_stale or count + k > len(rows):
+                continue
+            amount = _capacity(shares, excess, room, tree, as_int(target))
+            if amount <= 0:
+                continue
 
-        excess[source] -= amount
-        excess[target] += amount
-        b = target
-        while b != source:
-            a = as_int(previous[b])
-            if max(a, b) == sink:
-                rise = amount if b == sink else -amount
-                room[0, min(a, b)] -= rise
-                room[1, min(a, b)] += rise
-            else:
-                weights[path[b]] -= amount
-                gap = _head_gap(shares, lists, a, b)
-                gaps[a, b] = gap if gap < np.inf else gaps[a, b]
-                share = _share_in(shares, as_int(rows[path[b]]), b, count)
-                count += share == count
-                if weights[share] == 0:
-                    _arrive(X, centers, shares, lists, gaps, share)
-                    work += centers.size
-                weights[share] += amount
-            b = a
+            excess[target] += amount
+            excess[b] -= amount
+            b = as_int(target)
+            while tree.previous[b] != NONE:
+                a = as_int(tree.previous[b])
+                if max(a, b) == sink:
+                    rise = amount if b == sink else -amount
+                    room[0, min(a, b)] -= rise
+                    room[1, min(a, b)] += rise
+                else:
+                    weights[tree.shares[b]] -= amount
+                    gap = _head_gap(shares, lists, a, b)
+                    gaps[a, b] = gap if gap < np.inf else gaps[a, b]
+                    share = _share_in(shares, as_int(rows[tree.shares[b]]), b, count)
+                    count += share == count
+                    if weights[share] == 0:
+                        _arrive(X, centers, shares, lists, gaps, share)
+                        work += centers.size
+                    weights[share] += amount
+                b = a
     return count, False
