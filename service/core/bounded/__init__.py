@@ -15,7 +15,7 @@ from service.core.bounded.ladder import Rung, climb, ladder_to
 from service.core.bounded.partition import Bounded
 from service.core.bounded.prices import interior_prices
 from service.core.bounded.rounding import Rounding, Whole
-from service.core.bounded.search import EFFORTS, Search, step_work
+from service.core.bounded.search import EFFORTS, LEAST_GAIN, Search, step_work
 from service.core.bounded.transport import LISTED_A_ROW
 from service.core.lloyd import Ending, Lloyd
 from service.core.placing import Placed
@@ -80,10 +80,10 @@ class Problem:
         rounding = self._rounding()
         limits = EFFORTS[effort]
         ladder = ladder_to(Rung(rounding.distinct, self.wanted), first, limits.least_rows(self.k))
-        searches_all = len(ladder) == 1
-        if searches_all:  # the last digits of so few rows cost nothing
+        are_few = rounding.distinct.n <= 2 * limits.rows
+        if are_few:  # the last digits of so few rows cost nothing
             lloyd = replace(lloyd, least_shift=0)
-        has_rows = searches_all and self.load.weights is None
+        has_rows = are_few and self.load.weights is None
         best = Search(*ladder[0], lloyd, init, has_rows).best(first, limits, starts)
         settle = partial(_settle, lloyd=lloyd, least_gain=tol)
         best = climb(best, ladder[1:], settle)
@@ -102,7 +102,7 @@ class Problem:
     ) -> Solved:
         best = rounding.whole(partition.centers, partition.flow)
         if self.load.weights is not None and not path and ending.converged:
-            best = self._recentered(best, rounding, lloyd)
+            best = self._recentered(best, rounding)
         if not self.required.hold(best.loads):
             raise self._too_hard(best.loads)
 
@@ -113,20 +113,22 @@ class Problem:
         parted = np.count_nonzero(state.assign(self.points).labels != best.labels)
         return Solved(state, Nearest(best.labels, best.raw), ending, int(parted), path)
 
-    def _recentered(self, best: Whole, rounding: Rounding, lloyd: Lloyd) -> Whole:
-        """Rounding moves the means, so go on with Lloyd's steps on whole rows."""
+    def _recentered(self, best: Whole, rounding: Rounding) -> Whole:
+        """Rounding moves the means, so go on with Lloyd's steps on whole rows while they gain."""
         last = best
         for _ in range(MOST_ROUNDINGS):
             if not last.loads.all():
                 break
             means = self.points.cluster_means(last.labels)
-            is_still = np.square(means - last.centers).sum() <= lloyd.least_shift
-            if is_still and self.required.hold(best.loads):
+            gain = np.square(means - last.centers).sum(axis=1) @ last.loads
+            if self.required.hold(best.loads) and (
+                last is not best or gain <= LEAST_GAIN * last.cost
+            ):
                 break
             partition = Bounded(rounding.distinct, means, self.wanted, last.flow.prices)
             last = rounding.whole(means, partition.flow)
             best = min(best, last, key=rounding.rank)
-        return best
+        return rounding.centered(best) if best.loads.all() else best
 
     def _too_hard(self, loads: Floats) -> Invalid:
         balance = np.abs(loads / loads.mean() - 1).max()

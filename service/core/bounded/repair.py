@@ -3,7 +3,7 @@
 This is bin packing, so it may fail. It then leaves the nearest that it came.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,25 @@ from service.core.rows import Points
 from service.core.types import Floats, Ints, Mask
 
 CANDIDATES = 128  # rows that may leave a cluster in one exchange, and as many that may come
-PARTING_COST = 0.05  # of a row's mean cost: added for each row that moves, so that few do
+PARTING_COST = 0.05  # of a row's mean cost: what any exchange costs at least, so that few are made
 MOST_EXCHANGES = 32  # to settle one cluster
+MOST_SWEEPS = 4  # over the clusters, to win back what random moves have cost
+LEAST_SHARE = 1e-9  # a smaller gain is rounding
 
-Relief = Callable[[Floats, Ints], Floats]  # of sending these net weights to these clusters
+
+class Exchanges(NamedTuple):
+    """A table of one cluster's moves and swaps.
+
+    A line is a row that leaves, and in the last none does. A column is a row that comes from
+    another cluster, and then each other cluster with none.
+    """
+
+    cluster: int
+    leaving: Ints
+    coming: Ints
+    partners: Ints  # (columns,) the other cluster
+    sent: Floats  # (lines, columns) the net weight that it gets
+    rises: Floats  # (lines, columns) in the rows' weighted raw distances
 
 
 class Repair:
@@ -29,9 +44,8 @@ class Repair:
         self.loads = loads
         self.centers = centers
         self.prices = prices
-        raw = points.raw_to_own(labels, centers)
-        self.paid = raw + prices[labels]
-        self.parting_cost = PARTING_COST * (raw @ points.weights) / points.n or 1.0
+        self.raw = points.raw_to_own(labels, centers)
+        self.parting_cost = PARTING_COST * (self.raw @ points.weights) / points.n or 1.0
 
     def pass_inwards(self, bounds: Bounds) -> None:
         """Settle the outermost cluster with its neighbours, leave it alone, and go on inwards.
@@ -46,95 +60,118 @@ class Repair:
             self._settle(cluster, Bounds(low, high), is_open)
 
     def _settle(self, cluster: int, bounds: Bounds, is_open: Mask) -> None:
-        def relief(sent: Floats, _: Ints) -> Floats:
-            load = self.loads[cluster]
-            return bounds.violations(load) - bounds.violations(load - sent)
-
         for _ in range(MOST_EXCHANGES):
-            if bounds.hold(self.loads[cluster]) or not self._exchange(cluster, relief, is_open):
+            load = self.loads[cluster]
+            if bounds.hold(load):
+                return
+            table = self._exchanges(cluster, is_open)
+            reliefs = bounds.violations(load) - bounds.violations(load - table.sent)
+            if not self._make_best(table, reliefs / self._priced(table)):
                 return
 
-    def descend(self, bounds: Bounds, most_steps: int) -> None:
+    def descend(self, bounds: Bounds, patience: int) -> None:
         """Lower the summed squared violations. Where that is stuck, move a row at random."""
-        rng = self.points.run.rng
         least = np.inf
+        failures = 0
         is_stuck = np.zeros(len(self.loads), bool)
-        for _ in range(most_steps + 1):
+        while least and failures < patience:
             violations = bounds.violations(self.loads)
-            if violations.max() < least:
-                least = violations.max()
-                best = self.labels.copy(), self.loads.copy(), self.paid.copy()
-            if not least:
-                break
-            worst = int(np.where(is_stuck, 0, violations).argmax())
-            if is_stuck[worst] or not violations[worst]:
-                self._move(int(rng.integers(self.points.n)), int(violations.argmax()))
-                is_stuck[:] = False
-            elif self._relieve(worst, bounds):
-                is_stuck[:] = False
-            else:
+            failures += 1
+            if violations @ violations < least * (1 - LEAST_SHARE):
+                least = violations @ violations
+                failures = 0
+                best = self.labels.copy(), self.loads.copy(), self.raw.copy()
+            violations[is_stuck] = 0
+            worst = int(violations.argmax())
+            if not violations[worst]:
+                self._move(*self.points.run.rng.integers([self.points.n, len(self.loads)]))
+            elif not self._relieve(worst, bounds):
                 is_stuck[worst] = True
-        self.labels[:], self.loads[:], self.paid[:] = best
+                continue
+            is_stuck[:] = False
+        self.labels[:], self.loads[:], self.raw[:] = best
 
     def _relieve(self, cluster: int, bounds: Bounds) -> bool:
-        def relief(sent: Floats, others: Ints) -> Floats:
-            own, other = self.loads[cluster], self.loads[others]
-            before = np.hypot(bounds.violations(own), bounds.violations(other))
-            after = np.hypot(bounds.violations(own - sent), bounds.violations(other + sent))
-            return np.asarray(before * (1 - 1e-9) - after)
+        table = self._exchanges(cluster)
+        before, after = self._violations(table, bounds)
+        return self._make_best(table, (before * (1 - LEAST_SHARE) - after) / self._priced(table))
 
-        return self._exchange(cluster, relief, np.arange(len(self.loads)) != cluster)
+    def cheapen(self, bounds: Bounds) -> None:
+        """Make the exchanges that lower the cost, and are no worse for the bounds."""
+        for _ in range(MOST_SWEEPS):
+            made = 0
+            for cluster in range(len(self.centers)):
+                table = self._exchanges(cluster)
+                before, after = self._violations(table, bounds)
+                gains = -table.rises - self.parting_cost
+                made += self._make_best(table, np.where(after <= before, gains, 0))
+            if not made:
+                return
 
-    def _exchange(self, cluster: int, relief: Relief, is_open: Mask) -> bool:
-        """Make the move or swap with the most relief for its cost, if any gives relief."""
+    def _violations(self, table: Exchanges, bounds: Bounds) -> tuple[Floats, Floats]:
+        """Of each exchange's two clusters together, before it and after."""
+        own = self.loads[table.cluster]
+        others = self.loads[table.partners]
+        before = np.hypot(bounds.violations(own), bounds.violations(others))
+        after = np.hypot(
+            bounds.violations(own - table.sent), bounds.violations(others + table.sent)
+        )
+        return before, after
+
+    def _priced(self, table: Exchanges) -> Floats:
+        """What each exchange costs at the prices, by which a row on a boundary moves for free."""
+        rises = table.rises + table.sent * (
+            self.prices[table.partners] - self.prices[table.cluster]
+        )
+        return np.asarray(np.maximum(rises, 0) + self.parting_cost)
+
+    def _exchanges(self, cluster: int, is_open: Mask | None = None) -> Exchanges:
+        """With the clusters that are open, or with all, and of the rows nearest to the boundary."""
         points = self.points
-        weights = points.weights
+        prices = self.prices
+        if is_open is None:
+            is_open = np.arange(len(prices)) != cluster
         others = np.flatnonzero(is_open)
 
-        # What each row would pay for coming, or for leaving to each cluster.
         outside = np.flatnonzero(is_open[self.labels])
-        to_come = (
-            points.raw_distances(self.centers[[cluster]])[0] + self.prices[cluster] - self.paid
-        )
-        coming = outside[_lowest(to_come[outside])]
+        to_come = points.raw_distances(self.centers[[cluster]])[0] - self.raw
+        coming = outside[lowest((to_come - prices[self.labels])[outside], CANDIDATES)]
         inside = np.flatnonzero(self.labels == cluster)
-        to_leave = points.take(inside).raw_distances(self.centers).T + self.prices
-        to_leave -= self.paid[inside, None]
-        nearest = _lowest(to_leave[:, others].min(axis=1))
+        to_leave = points.take(inside).raw_distances(self.centers).T - self.raw[inside, None]
+        nearest = lowest((to_leave + prices)[:, others].min(axis=1), CANDIDATES)
         leaving = inside[nearest]
 
-        # A table of exchanges. In its last line no row leaves, and in its last columns none comes.
         partners = np.append(self.labels[coming], others)
-        weights_in = np.append(weights[coming], np.zeros(len(others)))
-        weights_out = np.append(weights[leaving], 0)
-        costs_in = np.append(self._cost(to_come[coming], weights[coming]), np.zeros(len(others)))
-        costs_out = self._cost(to_leave[nearest][:, partners], weights[leaving, None])
-        costs = np.vstack([costs_out, np.zeros(len(partners))]) + costs_in
-        reliefs = relief(weights_out[:, None] - weights_in, partners)
-        worth = reliefs / np.maximum(costs, self.parting_cost)
+        weights_out = np.append(points.weights[leaving], 0)[:, None]
+        weights_in = np.pad(points.weights[coming], (0, len(others)))
+        rises_out = np.pad(to_leave[nearest][:, partners], ((0, 1), (0, 0))) * weights_out
+        rises_in = np.pad(to_come[coming], (0, len(others))) * weights_in
+        sent = weights_out - weights_in
+        return Exchanges(cluster, leaving, coming, partners, sent, rises_out + rises_in)
 
-        line, column = divmod(int(worth.argmax()), len(partners))
-        if worth[line, column] <= 0:
+    def _make_best(self, table: Exchanges, worths: Floats) -> bool:
+        """Make the exchange of most worth, if that is above 0."""
+        line, column = divmod(int(worths.argmax()), len(table.partners))
+        if worths[line, column] <= 0:
             return False
-        if line < len(leaving):
-            self._move(leaving[line], partners[column])
-        if column < len(coming):
-            self._move(coming[column], cluster)
+        if line < len(table.leaving):
+            self._move(table.leaving[line], table.partners[column])
+        if column < len(table.coming):
+            self._move(table.coming[column], table.cluster)
         return True
-
-    def _cost(self, rises: Floats, weights: Floats) -> Floats:
-        return np.asarray(np.maximum(rises, 0) * weights + self.parting_cost)
 
     def _move(self, row: int, cluster: int) -> None:
         self.loads[self.labels[row]] -= self.points.weights[row]
         self.loads[cluster] += self.points.weights[row]
         self.labels[row] = cluster
-        raw = np.square(self.points.values[row] - self.centers[cluster]).sum()
-        self.paid[row] = raw + self.prices[cluster]
+        self.raw[row] = np.square(self.points.values[row] - self.centers[cluster]).sum()
 
 
-def _lowest(values: Floats) -> Ints:
-    return values.argsort(kind="stable")[:CANDIDATES]
+def lowest(values: Floats, most: int) -> Ints:
+    """Where the lowest values stand, up to `most` of them."""
+    if len(values) <= most:
+        return np.arange(len(values))
+    return np.sort(values.argpartition(most)[:most])
 
 
 def _outside_in(centers: Points) -> list[int]:

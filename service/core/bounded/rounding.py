@@ -3,13 +3,12 @@
 Counted rows never split, so they only need handing out. Weighted ones do, at most k - 1 at a time.
 """
 
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from service.core.bounded.bounds import Bounds, Load
-from service.core.bounded.repair import Repair
+from service.core.bounded.repair import Repair, lowest
 from service.core.bounded.transport import Flow, transport
 from service.core.rows import Points, count_distinct, group, merge_equal
 from service.core.types import Floats, Ints
@@ -17,11 +16,11 @@ from service.core.types import Floats, Ints
 PROBED_ROWS = 2**15  # among which copies are looked for
 HEAVY = 3  # times the mean weight. Many rows would have to move to make up for such a one
 MOST_PINNINGS = 16
-REPAIRED_ROWS = 512  # for each cluster: those nearest to a boundary
+REPAIRED_ROWS = 256  # for each cluster: those nearest to a boundary
 NEAR_ENOUGH = 0.01  # of the mean load. Nearer than this, `balance=0` moves no row at random
-LEAST_STEPS = 64  # of a repair's descent, and more as the rows allow
-STEPS_A_CLUSTER = 16
-DESCENT_CELLS = 2**16  # the steps, times the rows that each looks through
+PATIENCE = 32  # steps of a repair that may gain nothing ...
+PATIENCE_ROWS = 2**15  # ... or so many over the rows that each step looks through ...
+FEW_ROWS = 128  # ... of which fewer than these are no quicker
 
 
 class Whole(NamedTuple):
@@ -58,6 +57,18 @@ class Rounding:
             flow, labels = self._with_heavy_rows_pinned(centers, flow, labels)
         if not self.wanted.hold(self._loads(labels, centers)):
             self._repair(centers, flow, labels)
+        return self._measured(centers, labels, flow)
+
+    def centered(self, whole: Whole) -> Whole:
+        """The same labels, about their means. The flow is that of the rows that went with it."""
+        centers = self.rows.cluster_means(whole.labels)
+        went = whole.flow.labels()[self.places] == whole.labels
+        sizes = np.bincount(whole.labels, went, len(centers))
+        rows = self.rows.like(self.distinct.values, np.bincount(self.places, went))
+        flow = transport(rows, centers, whole.flow.prices, sizes, sizes)
+        return self._measured(centers, whole.labels, flow)
+
+    def _measured(self, centers: Floats, labels: Ints, flow: Flow) -> Whole:
         raw = self.rows.raw_to_own(labels, centers)
         loads = np.bincount(labels, self.rows.weights, len(centers))
         return Whole(centers, labels, raw, loads, float(raw @ self.rows.weights), flow)
@@ -79,8 +90,9 @@ class Rounding:
             return labels
         copies = np.flatnonzero(np.isin(self.places, split))
         shares = np.flatnonzero(np.isin(flow.rows, split))
-        copies_of = _by_row(copies, self.places, split)
-        for own, held in zip(copies_of, _by_row(shares, flow.rows, split), strict=True):
+        copies_of = _by_key(copies, split.searchsorted(self.places[copies]), len(split))
+        shares_of = _by_key(shares, split.searchsorted(flow.rows[shares]), len(split))
+        for own, held in zip(copies_of, shares_of, strict=True):
             held = held[np.argsort(-flow.weights[held], kind="stable")]
             middles = weights[own].cumsum() - weights[own] / 2
             ends = flow.weights[held].cumsum()[:-1]
@@ -113,31 +125,23 @@ class Rounding:
 
     def _repair(self, centers: Floats, flow: Flow, labels: Ints) -> None:
         k = len(centers)
-        near = _lowest_margins(labels, flow.margins[self.places], k, REPAIRED_ROWS)
+        margins = flow.margins[self.places]
+        members = _by_key(np.arange(len(labels)), labels, k)
+        near = np.concatenate([rows[lowest(margins[rows], REPAIRED_ROWS)] for rows in members])
         points = self.rows.like(self.rows.rows(near), self.weights[near])
         repair = Repair(points, labels[near], self._loads(labels, centers), centers, flow.prices)
         repair.pass_inwards(self.wanted)
-        steps = max(LEAST_STEPS + STEPS_A_CLUSTER * k, DESCENT_CELLS // max(len(near), 64))
+
         leeway = NEAR_ENOUGH * self.wanted.high
-        roughly = Bounds(
-            max(self.wanted.low - leeway, self.required.low),
-            min(self.wanted.high + leeway, self.required.high),
-        )
-        repair.descend(roughly, steps)
+        low = max(self.wanted.low - leeway, self.required.low)
+        roughly = Bounds(low, min(self.wanted.high + leeway, self.required.high))
+        if not roughly.hold(repair.loads):
+            repair.descend(self.wanted, max(PATIENCE_ROWS // max(len(near), FEW_ROWS), PATIENCE))
+            repair.cheapen(self.wanted)
         labels[near] = repair.labels
 
 
-def _lowest_margins(labels: Ints, margins: Floats, k: int, most: int) -> Ints:
-    """The rows of each cluster that are nearest to a boundary, up to `most` of them."""
-    order, starts = group(labels, k)
-    lowest = [
-        rows[margins[rows].argpartition(most)[:most]] if len(rows) > most else rows
-        for rows in np.split(order, starts[1:-1])
-    ]
-    return np.sort(np.concatenate(lowest))
-
-
-def _by_row(items: Ints, rows: Ints, distinct: Ints) -> list[Ints]:
-    """The items of each of the `distinct` rows, which rise. `rows` says whose each item is."""
-    order, starts = group(distinct.searchsorted(rows[items]), len(distinct))
-    return [items[order[start:end]] for start, end in pairwise(starts)]
+def _by_key(items: Ints, keys: Ints, count: int) -> list[Ints]:
+    """The items whose key is 0, those whose key is 1, and so on."""
+    order, starts = group(keys, count)
+    return np.split(items[order], starts[1:-1])
