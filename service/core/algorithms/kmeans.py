@@ -7,7 +7,7 @@ break bounds on their sizes.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from operator import methodcaller
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -106,9 +106,9 @@ def fit(points: Blocks, params: LloydParams) -> Fit:
     assert isinstance(points, Points)
     problem = bounded.Problem(points, params.k, params.sizes)
     free = _fit_freely(points, params)
-    if problem.is_met_by(free.nearest(points).labels):
+    if not params.trace and problem.is_met_by(free.nearest(points).labels):
         return replace(free, state=Means(free.state.centers, np.zeros(params.k)), details=Parted(0))
-    return _fit_within(problem, free, params)
+    return _fit_within(problem, free, cast(LloydParams, free.params))
 
 
 def _fit_within(problem: bounded.Problem, free: Fit, params: LloydParams) -> Fit:

@@ -15,7 +15,7 @@ from service.core.bounded.ladder import Rung, climb, ladder_to
 from service.core.bounded.partition import Bounded
 from service.core.bounded.prices import interior_prices
 from service.core.bounded.rounding import Rounding, Whole
-from service.core.bounded.search import EFFORTS, LEAST_GAIN, Search, step_work
+from service.core.bounded.search import EFFORTS, Search, step_work
 from service.core.bounded.transport import LISTED_A_ROW
 from service.core.lloyd import Ending, Lloyd
 from service.core.placing import Placed
@@ -29,7 +29,8 @@ __all__ = ["Load", "Problem", "Sizes", "cost"]
 
 PRICE_REACH = 0.01  # of a row's mean cost: how far a price may move to clear the rows
 MOST_ROUNDINGS = 8
-MANY_ROWS = 2**17
+LEAST_RECENTERING = 1e-3  # of the cost. A smaller gain is not worth the rows that it parts
+MANY_ROWS = 2**17  # from which a step of Lloyd has to be worth its while
 
 USUAL_STEPS = 30  # of Lloyd on all rows, with those on the samples
 ROW_COPIES = 2  # merged and shuffled, and then with the samples or in float64
@@ -117,18 +118,22 @@ class Problem:
         """Rounding moves the means, so go on with Lloyd's steps on whole rows while they gain."""
         last = best
         for _ in range(MOST_ROUNDINGS):
-            if not last.loads.all():
-                break
-            means = self.points.cluster_means(last.labels)
-            gain = np.square(means - last.centers).sum(axis=1) @ last.loads
-            if self.required.hold(best.loads) and (
-                last is not best or gain <= LEAST_GAIN * last.cost
-            ):
+            means = self._means_if_far(last)
+            if means is None or (last is not best and self.required.hold(best.loads)):
                 break
             partition = Bounded(rounding.distinct, means, self.wanted, last.flow.prices)
             last = rounding.whole(means, partition.flow)
             best = min(best, last, key=rounding.rank)
-        return rounding.centered(best) if best.loads.all() else best
+        means = self._means_if_far(best)
+        return best if means is None else rounding.about(means, best)
+
+    def _means_if_far(self, whole: Whole) -> Floats | None:
+        """None if the centres are as good, or a cluster has no mean."""
+        if not whole.loads.all():
+            return None
+        means = self.points.cluster_means(whole.labels)
+        gain = np.square(means - whole.centers).sum(axis=1) @ whole.loads
+        return means if gain > LEAST_RECENTERING * whole.cost else None
 
     def _too_hard(self, loads: Floats) -> Invalid:
         balance = np.abs(loads / loads.mean() - 1).max()

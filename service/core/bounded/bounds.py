@@ -60,9 +60,16 @@ class Load:
         """The mean load of k clusters, once each row that is above it has a cluster to itself."""
         if self.weights is None or self.heaviest * k <= self.total:
             return self.total / k
-        rising = np.sort(self.weights)
-        levels = rising.cumsum()[-k:] / np.arange(1, k + 1)
-        return float(levels[rising[-k:] <= levels][-1])
+        rising, sums = self._rising
+        heaviest = rising[-k:]
+        levels = sums[-k:] / np.arange(1, k + 1)
+        return float(levels[heaviest <= levels][-1])
+
+    @cached_property
+    def _rising(self) -> tuple[Floats, Floats]:
+        """The weights in order, and their running sums."""
+        rising = np.sort(np.asarray(self.weights))
+        return rising, rising.cumsum()
 
     def in_words(self, load: float) -> str:
         rows = "row" if load == 1 else "rows"
@@ -150,12 +157,17 @@ class Sizes:
                 f"{total}, and one row weighs {number(load.heaviest)}, but a cluster may hold at "
                 f"most {number(high)}"
             )
+        if k <= load.n and load.level(k) < low * (1 - ROUNDING):
+            return (
+                f"{total}, but its heaviest rows fill clusters of their own, which leaves the "
+                f"others {number(load.level(k))} each, below {number(low)}"
+            )
         return None
 
     def _way_out(self, load: Load, k: int) -> str:
         mean = load.total / k
         least_high = max(load.up(mean), load.heaviest)
-        most_low = load.down(mean)
+        most_low = load.down(load.level(min(k, load.n)))
         least_balance = max(least_high / mean - 1, 1 - most_low / mean)
         ways = []
         if self.size_min and self.size_min > most_low:

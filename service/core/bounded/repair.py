@@ -14,6 +14,7 @@ from service.core.types import Floats, Ints, Mask
 CANDIDATES = 128  # rows that may leave a cluster in one exchange, and as many that may come
 PARTING_COST = 0.05  # of a row's mean cost: what any exchange costs at least, so that few are made
 MOST_EXCHANGES = 32  # to settle one cluster
+SHAKEN_ROWS = 3
 MOST_SWEEPS = 4  # over the clusters, to win back what random moves have cost
 LEAST_SHARE = 1e-9  # a smaller gain is rounding
 
@@ -70,7 +71,7 @@ class Repair:
                 return
 
     def descend(self, bounds: Bounds, patience: int) -> None:
-        """Lower the summed squared violations. Where that is stuck, move a row at random."""
+        """Lower the summed squared violations. Where that is stuck, shake it up."""
         least = np.inf
         failures = 0
         is_stuck = np.zeros(len(self.loads), bool)
@@ -84,12 +85,19 @@ class Repair:
             violations[is_stuck] = 0
             worst = int(violations.argmax())
             if not violations[worst]:
-                self._move(*self.points.run.rng.integers([self.points.n, len(self.loads)]))
+                self._shake()
             elif not self._relieve(worst, bounds):
                 is_stuck[worst] = True
                 continue
             is_stuck[:] = False
         self.labels[:], self.loads[:], self.raw[:] = best
+
+    def _shake(self) -> None:
+        """A few rows pass their clusters round, which no one exchange undoes."""
+        count = min(SHAKEN_ROWS, self.points.n)
+        rows = self.points.run.rng.choice(self.points.n, count, replace=False)
+        for row, cluster in zip(rows, np.roll(self.labels[rows], 1), strict=True):
+            self._move(row, cluster)
 
     def _relieve(self, cluster: int, bounds: Bounds) -> bool:
         table = self._exchanges(cluster)

@@ -19,7 +19,7 @@ MOST_PINNINGS = 16
 REPAIRED_ROWS = 256  # for each cluster: those nearest to a boundary
 NEAR_ENOUGH = 0.01  # of the mean load. Nearer than this, `balance=0` moves no row at random
 PATIENCE = 32  # steps of a repair that may gain nothing ...
-PATIENCE_ROWS = 2**15  # ... or so many over the rows that each step looks through ...
+PATIENCE_ROWS = 2**17  # ... or so many over the rows that each step looks through ...
 FEW_ROWS = 128  # ... of which fewer than these are no quicker
 
 
@@ -59,9 +59,8 @@ class Rounding:
             self._repair(centers, flow, labels)
         return self._measured(centers, labels, flow)
 
-    def centered(self, whole: Whole) -> Whole:
-        """The same labels, about their means. The flow is that of the rows that went with it."""
-        centers = self.rows.cluster_means(whole.labels)
+    def about(self, centers: Floats, whole: Whole) -> Whole:
+        """The same labels about other centres, priced by the rows that went with the flow."""
         went = whole.flow.labels()[self.places] == whole.labels
         sizes = np.bincount(whole.labels, went, len(centers))
         rows = self.rows.like(self.distinct.values, np.bincount(self.places, went))
