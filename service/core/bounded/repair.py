@@ -79,7 +79,7 @@ class Repair:
             violations = bounds.violations(self.loads)
             failures += 1
             if violations @ violations < least * (1 - LEAST_SHARE):
-                least = violations @ violations
+                least = float(violations @ violations)
                 failures = 0
                 best = self.labels.copy(), self.loads.copy(), self.raw.copy()
             violations[is_stuck] = 0
