@@ -29,7 +29,7 @@ EDITS_BODY = {
     "required": True,
     "content": {"application/json": {"schema": Edits.model_json_schema()}},
 }
-REPORT_BYTES = 2**24  # drawing a page was measured at up to 8 MB, for 2,000 clusters
+REPORT_BYTES = 2**24  # drawing a page was measured at up to 9 MB, once Matplotlib is loaded
 
 
 def _document(registry: Registry, model: Model) -> dict[str, Any]:
