@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks import (
     auto,
     bench,
+    bounds,
     budget,
     choosing,
     density,
@@ -31,6 +32,7 @@ SUITES = {
         rules,
         kmeans,
         line,
+        bounds,
         serving,
         sql,
         family,
