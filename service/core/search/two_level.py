@@ -6,6 +6,7 @@ share, and the k that gained most are kept. Those then settle within their group
 
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,10 +21,16 @@ from service.core.seeding import kmeans_pp
 from service.core.types import Floats, Ints
 
 GROUP_CENTERS = 40  # on average. Smaller groups are quicker, but cut more clusters in two
-SPARE_SEEDS = 1.5  # times a group's share: with 1, many clusters of well separated rows get no seed
+SPARE_SEEDS = 1.5  # a group first offers this many times its share of the k
+MOST_KEPT = 0.9  # of its offer. Past this it may have better seeds, and offers twice as many
 SETTLING_ROWS = 48  # for each centre
 SETTLING_STEPS = 3
 LEAST_CORESET_ROWS = 64  # so that none comes out empty
+
+
+class Offer(NamedTuple):
+    seeds: Floats  # (m, d)
+    gains: Floats  # (m,) what each took off its group's cost
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Group:
     points: Points  # all the rows
     rows: Ints  # (m,) the numbers of this group's
     chances: Floats  # (m,) of each being in a coreset of one row
-    share: float  # of the weight or of the cost, whichever is more
+    share: float  # of the weight and the cost, on average
     run: Run  # its own, since groups draw random numbers on several threads
 
     def coreset(self, size: int) -> Points:
@@ -41,12 +48,10 @@ class Group:
         values = self.points.values.take(self.rows[taken], axis=0)
         return Points(values, weights, self.points.metric, self.run)
 
-    def seeds(self, k: int) -> tuple[Floats, Floats]:
-        """Its candidates for the k centres, and what each gained."""
-        count = math.ceil(SPARE_SEEDS * self.share * k) + 1
+    def offer(self, count: int) -> Offer:
         coreset = self.coreset(LEAST_SEEDING_ROWS * count)
         rows, gains = kmeans_pp(coreset, min(count, coreset.n))
-        return coreset.rows(rows), gains
+        return Offer(coreset.rows(rows), gains)
 
     def settled(self, seeds: Floats, lloyd: Lloyd) -> Floats:
         briefly = replace(lloyd, max_iter=SETTLING_STEPS - 1, momentum=0, may_leave_empty=True)
@@ -57,22 +62,31 @@ def two_level_start(points: Points, k: int, lloyd: Lloyd) -> Floats:
     """(k, d). If there were too few seeds, some come twice, and Lloyd separates them."""
     pilot = pilot_fit(points, math.ceil(k / GROUP_CENTERS), lloyd, "kmeans_pp")
     groups = _groups(points, pilot)
-    seeds, gains = zip(*points.run.map(lambda each: each.seeds(k), groups), strict=True)
-    ranks = np.argsort(-np.concatenate(gains), kind="stable").argsort()
-    are_kept = np.split(ranks < k, np.cumsum([len(each) for each in gains]))
+    seeds = _best_seeds(groups, k, points.run)
+    centers = points.run.map(lambda g: groups[g].settled(seeds[g], lloyd), range(len(groups)))
+    return np.resize(np.concatenate(centers), (k, points.d))
 
-    def settle(g: int) -> Floats:
-        return groups[g].settled(seeds[g][are_kept[g]], lloyd)
 
-    centers = np.concatenate(points.run.map(settle, range(len(groups))))
-    return np.resize(centers, (k, points.d))
+def _best_seeds(groups: list[Group], k: int, run: Run) -> list[Floats]:
+    """By group, the k seeds that gained most. Each group's first is among them."""
+    counts = np.array([math.ceil(SPARE_SEEDS * each.share * k) + 1 for each in groups])
+    offers: dict[int, Offer] = {}
+    asked = list(range(len(groups)))
+    while asked:
+        offers.update(zip(asked, run.map(lambda g: groups[g].offer(counts[g]), asked), strict=True))
+        gains = [offer.gains for offer in offers.values()]
+        ranks = np.argsort(-np.concatenate(gains), kind="stable").argsort()
+        are_kept = np.split(ranks < k, np.cumsum([len(each) for each in gains])[:-1])
+        asked = [g for g, kept in enumerate(are_kept) if kept.sum() > MOST_KEPT * counts[g]]
+        counts[asked] *= 2
+    return [offers[g].seeds[kept] for g, kept in enumerate(are_kept)]
 
 
 def _groups(points: Points, pilot: Partition) -> list[Group]:
     """The pilot's clusters, largest first, so that the threads finish together."""
     labels, raw = pilot.rows
     order, starts = group(labels, len(pilot.centers))
-    shares = np.maximum(pilot.masses / pilot.masses.sum(), pilot.costs / (pilot.cost or 1))
+    shares = (pilot.masses / pilot.masses.sum() + pilot.costs / (pilot.cost or 1)) / 2
     groups = []
     for c in np.argsort(-shares, kind="stable"):
         rows = order[starts[c] : starts[c + 1]]
