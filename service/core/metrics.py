@@ -7,10 +7,12 @@ embeds rows so that its own distance rises with the raw one, and converts betwee
 import numpy as np
 
 from service.core.kernels import tiles
+from service.core.kernels.nearest import own_distances
 from service.core.types import Floats, Ints, Mask
 from service.errors import Invalid
 
 EARTH_KM = 6371.0088  # the mean radius
+UNIT_ROUNDINGS = 4  # by which a row's length may miss 1
 
 
 class Metric:
@@ -111,7 +113,7 @@ class Cosine(Metric):
         return features + 2
 
     def undefined_rows(self, embedded: Floats) -> Mask | None:
-        is_zero = np.asarray(~embedded.any(axis=1))
+        is_zero = np.asarray(np.einsum("ij,ij->i", embedded, embedded) == 0)
         return is_zero if is_zero.any() else None
 
     def from_raw(self, raw: Floats) -> Floats:
@@ -196,9 +198,18 @@ class Haversine(Metric):
 
 
 def unit(values: Floats) -> Floats:
-    """Rows of length 1. A zero row stays zero."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", values, values, dtype=np.float64))
-    return np.divide(values, np.where(lengths > 0, lengths, 1)[:, None], order="C")
+    """Rows of length 1, in their own type. A zero row stays zero.
+
+    A row of that length but for rounding is left as it is, so most embeddings need no copy.
+    """
+    values = np.ascontiguousarray(values)
+    n, d = values.shape
+    lengths = np.sqrt(own_distances(values, np.zeros(n, np.int32), np.zeros((1, d)), False))
+    is_done = (lengths == 0) | (abs(lengths - 1) <= UNIT_ROUNDINGS * np.finfo(values.dtype).eps)
+    if is_done.all():
+        return values
+    lengths[is_done] = 1
+    return np.divide(values, lengths[:, None], out=np.empty_like(values), casting="same_kind")
 
 
 EUCLIDEAN = Metric()
