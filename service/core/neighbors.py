@@ -1,5 +1,6 @@
 """Neighbour searches in memory linear in rows, for the algorithms that follow density."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -9,18 +10,17 @@ import numpy as np
 from service.core.kernels import searches
 from service.core.kernels.graph import number_components, unite_pairs
 from service.core.kernels.lanes import DOUBLES
-from service.core.kernels.tiles import tiled
+from service.core.kernels.radius import group_leaves, link_neighbors, weigh_neighbors
+from service.core.kernels.splits import split_nodes
+from service.core.kernels.tiles import padded, tiled
 from service.core.kernels.tree import (
-    AXIS,
     END,
-    OFF,
     RIGHT,
     START,
     STOP,
     TILE,
     new_cursor,
     node_sums,
-    split_nodes,
 )
 from service.core.rows import Points
 from service.core.run import Run
@@ -32,8 +32,7 @@ TASK_TILES = 64  # tiles of queries that a thread takes at a time
 CALL_CELLS = 2**22  # values that a kernel reads between two checks for cancellation
 ROW_OVERHEAD = 8  # handling a row costs about as much as this many more features
 SUBTREE_CELLS = 2**18  # a subtree of this size fits in a core's cache, and is built in one call
-MOST_PASSES = 12  # selecting a median takes under 3 passes over the rows, on average
-MOST_FORESTS = 8  # each thread that links rows needs a union-find forest of its own
+SHARES_A_THREAD = 8  # of a walk within a radius, whose tiles take too little time for small tasks
 REFINEMENT = 8  # each round of weighing opens nodes this many times smaller
 PROBE_TILES = 16  # tiles whose search foretells the work of all
 
@@ -44,11 +43,12 @@ class Neighbors(NamedTuple):
 
 
 class Tree:
-    """A k-d tree. `values` is a copy of the rows in tree order, and `order` their row numbers."""
+    """A k-d tree. `values` and `tiles` hold the rows in tree order, and `order` their numbers."""
 
     def __init__(self, points: Points) -> None:
         self.manhattan = points.metric.manhattan
-        self.values = points.values.astype(np.float64, order="C")
+        self.tiles = tiled(points.values)
+        self.values = np.empty((points.n, points.d))
         self.order = np.arange(points.n, dtype=np.int32)
         self.nodes = np.zeros((_node_count(points.n), 4), np.int32)
         self.boxes = np.empty((len(self.nodes), 2 * points.d))
@@ -60,7 +60,7 @@ class Tree:
     def _grow(self, subtree: range) -> list[range]:
         """Build a small subtree whole. Of a large one, split the root and return the halves."""
         root = subtree.start
-        start, stop = self._rows_of(root)
+        start, stop = self.nodes[root, [START, STOP]]
         if len(subtree) == 1 or self.values[start:stop].size <= SUBTREE_CELLS:
             self._split(subtree)
             return []
@@ -69,22 +69,8 @@ class Tree:
         return [range(root + 1, right), range(right, subtree.stop)]
 
     def _split(self, nodes: range) -> None:
-        arrays = self.values, self.order, self.nodes, self.boxes
-        node = nodes.start
-        while (node := split_nodes(*arrays, node, nodes.stop, MOST_PASSES)) < nodes.stop:
-            # The order of this node's rows defeats the selection of a median. No sorted one does.
-            start, stop = self._rows_of(node)
-            rising = start + self.values[start:stop, self.nodes[node, AXIS]].argsort()
-            self.values[start:stop] = self.values[rising]
-            self.order[start:stop] = self.order[rising]
-            node = split_nodes(*arrays, node, node + 1, stop - start)  # passes enough for any order
-
-    def _rows_of(self, node: int) -> tuple[int, int]:
-        return int(self.nodes[node, START]), int(self.nodes[node, STOP])
-
-    @cached_property
-    def tiles(self) -> Floats:
-        return tiled(self.values)
+        arrays = self.tiles, self.order, self.nodes, self.boxes, self.values
+        split_nodes(*arrays, nodes.start, nodes.stop)
 
     @property
     def batches(self) -> list[range]:
@@ -95,6 +81,12 @@ class Tree:
         tiles = range(len(self.tiles))
         return [tiles[first : first + size] for first in tiles[::size]]
 
+    @property
+    def shares(self) -> list[range]:
+        """As `batches`, but few, for work whose memory does not grow with a task."""
+        count = SHARES_A_THREAD * Run.threads
+        return self.batches_of(max(math.ceil(len(self.tiles) / count), TASK_TILES))
+
     def unsorted(self, by_tree_order: Ints) -> Ints:
         """Back in the order of the rows as they were given."""
         result = np.empty_like(by_tree_order)
@@ -102,7 +94,7 @@ class Tree:
         return result
 
     def walk(self, search: Callable[..., int], tiles: range, run: Run, *arguments: Any) -> int:
-        """Run a kernel of `searches` for these tiles of queries, and count its steps."""
+        """Run a walk's kernel for these tiles of queries, and count its steps."""
         most_steps = max(CALL_CELLS // (self.values.shape[1] + ROW_OVERHEAD), 1)
         tree = self.values, self.nodes, self.boxes, self.manhattan
         cursor = new_cursor(tiles)
@@ -157,45 +149,47 @@ class Tree:
         Where that takes many rows, large nodes first bound the weight from both sides. Smaller
         ones are opened only for the rows that those bounds leave undecided.
         """
-        weights = weights[self.order]
+        n = len(self.order)
+        weights = padded(weights.take(self.order))
         node_weights = node_sums(self.nodes, weights)
-        is_dense = np.zeros(len(weights), bool)
-        radii = np.full(len(weights), radius, np.float64)
+        given = self.tiles, radius, weights, node_weights, float(enough)
 
-        def decide(unopened_rows: int) -> None:
-            inside, doubtful = np.zeros((2, len(weights)))
-            given = self.tiles, weights, node_weights, radii, float(enough), unopened_rows
-            run.map(
-                lambda tiles: self.walk(
-                    searches.weigh_neighbors, tiles, run, *given, inside, doubtful
-                ),
-                self.batches,
-            )
-            is_dense[inside >= enough] = True
-            radii[is_dense | (inside + doubtful < enough)] = OFF
+        def weigh(inside: Floats, unopened_rows: int) -> Floats:
+            """Adds to `inside`, for rows that lack weight there. Returns the weight in doubt."""
+            doubtful = np.zeros(len(inside))
+            arguments = *given, unopened_rows, inside, doubtful
+            run.map(lambda tiles: self.walk(weigh_neighbors, tiles, run, *arguments), self.shares)
+            return doubtful
 
-        rows_needed = int(len(weights) * (enough / max(node_weights[0], enough)))
+        is_sparse = np.zeros(len(weights), bool)
+        inside = np.zeros(len(weights))  # a row that is decided starts with enough
+        rows_needed = int(n * (enough / max(node_weights[0], enough)))
         unopened_rows = rows_needed // REFINEMENT
         while unopened_rows >= 2 * DOUBLES:
-            decide(unopened_rows)
+            doubtful = weigh(inside, unopened_rows)
+            is_sparse |= inside + doubtful < enough
+            inside = np.where(is_sparse | (inside >= enough), float(enough), 0.0)
             unopened_rows //= REFINEMENT
-        decide(unopened_rows=0)
-        return self.unsorted(is_dense)
+        weigh(inside, unopened_rows=0)
+        return self.unsorted(((inside >= enough) & ~is_sparse)[:n])
 
     def components(self, radius: float, run: Run) -> Ints:
         """A number for each set of rows that steps within the raw radius connect, by first row."""
+        groups = np.empty(len(self.order), np.uint32)
+        parents = np.empty(len(self.order), np.int32)
+        joined = np.zeros(len(self.nodes), np.int32)
+        given = self.tiles, radius, groups, parents
 
-        def link(tiles: range) -> Ints:
-            parents = np.arange(len(self.order), dtype=np.int32)
-            joined = np.zeros(len(self.nodes), np.int32)
-            self.walk(searches.link_neighbors, tiles, run, self.tiles, radius, parents, joined)
-            return self.order[parents]
+        def group(tiles: range) -> None:
+            group_leaves(tiles.start, tiles.stop, self.values, self.manhattan, *given)
 
-        total = len(self.tiles)
-        count = min(run.threads, len(self.batches), MOST_FORESTS)
-        shares = [range(total * i // count, total * (i + 1) // count) for i in range(count)]
-        forests = run.map(link, shares)
-        return connected(np.tile(self.order, count), np.concatenate(forests), run)
+        run.map(group, self.shares)
+        run.map(lambda tiles: self.walk(link_neighbors, tiles, run, *given, joined), self.shares)
+        components = number_components(parents)
+        first_rows = np.full(components.max() + 1, NO_ROW, np.int32)
+        np.minimum.at(first_rows, components, self.order)
+        numbers = first_rows.argsort().argsort().astype(np.int32)
+        return self.unsorted(numbers.take(components))
 
     def afford_search(self, count: int, run: Run, radius: float = np.inf) -> None:
         """Raises if finding its own rows' nearest would be past the limit on work."""
@@ -254,8 +248,8 @@ def connected(sources: Ints, targets: Ints, run: Run) -> Ints:
 def tree_cost(n: int, d: int) -> Cost:
     """Building a tree, and then using `are_dense` and `components` but for their walks' work."""
     copies = 2 * 8 * (n + DOUBLES) * d  # the rows in tree order, and as tiles
-    nodes = _node_count(n) * (2 * 8 * d + 24 + 4 * min(Run.threads, MOST_FORESTS))
-    by_row = n * (48 + 12 * min(Run.threads, MOST_FORESTS))
+    nodes = _node_count(n) * (2 * 8 * d + 28)
+    by_row = 64 * n
     levels = np.log2(_node_count(n) + 1)
     # Selection branches unpredictably, so a value costs as much as some 16 multiply-adds.
     return Cost(copies + nodes + by_row, float(16 * n * levels * (d + ROW_OVERHEAD)))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from service.core import neighbors
@@ -78,14 +79,23 @@ def test_dense_rows_and_components_are_those_of_all_pairs(name, metric, d, calls
         assert_array_equal(tree.components(radius, Run()), expected)
 
 
-@on_hard_rows
-def test_nodes_that_defeat_the_selection_are_sorted_instead(name, monkeypatch):
-    monkeypatch.setattr(neighbors, "MOST_PASSES", 2)  # which most unsorted nodes need more than
-    X = HARD[name](500, 2, 0)
+@pytest.mark.parametrize("radius", [0.003, 0.006, 0.05])
+def test_threads_that_share_a_forest_find_the_components_of_all_links(radius, monkeypatch):
+    monkeypatch.setattr(neighbors, "TASK_TILES", 1)
+    X = np.random.default_rng(0).random((40_000 if radius < 0.01 else 4000, 2))
+    links = KDTree(X).query_pairs(radius, output_type="ndarray").T
+    graph = sparse.coo_array((np.ones(links.shape[1]), links), (len(X), len(X)))
+    expected = sparse.csgraph.connected_components(graph, directed=False)[1]
     tree = tree_of(X)
-    assert_array_equal(tree.values, X[tree.order])
-    expected = plain_raw(X, X, EUCLIDEAN).argsort(kind="stable")[:, :3]
-    assert_array_equal(tree.nearest(tree, 3, Run()).rows, expected)
+    for _ in range(10):
+        assert_array_equal(tree.components(radius**2, Run()), expected)
+
+
+def test_linking_within_a_wide_radius_takes_a_few_steps_a_row(monkeypatch):
+    steps = count_steps(monkeypatch)
+    X = np.random.default_rng(0).random((40_000, 2))
+    assert not tree_of(X).components(0.1, Run()).any()
+    assert sum(steps) < 8 * len(X)
 
 
 def test_connected_numbers_components_as_scipy_does(calls):

@@ -37,12 +37,11 @@ def add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
 
 
 @intrinsic
-def advance_from(_: Any, counters: Any, index: Any, value: Any) -> Any:
-    """Adds 1 if the counter still has this value. Says whether it had."""
+def replace(_: Any, counters: Any, index: Any, old: Any, new: Any) -> Any:
+    """Sets the counter if it still has the old value. Says whether it had."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         place = _place(context, builder, signature, values)
-        following = builder.add(values[2], values[2].type(1))
-        return builder.extract_value(builder.cmpxchg(place, values[2], following, _ORDER), 1)
+        return builder.extract_value(builder.cmpxchg(place, values[2], values[3], _ORDER), 1)
 
-    return types.boolean(counters, types.intp, types.int32), generate
+    return types.boolean(counters, types.intp, types.int32, types.int32), generate

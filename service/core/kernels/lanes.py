@@ -288,6 +288,7 @@ def _folding(combine: Callable[..., Any]) -> Any:
 
 
 greatest = _folding(_maximum)
+smallest = _folding(_minimum)
 quick_total = _folding(ir.IRBuilder.fadd)  # in another order than NumPy's
 
 
@@ -316,6 +317,27 @@ def lanes_within(_: Any, lanes: Any, bounds: Any) -> Any:
         return builder.zext(builder.bitcast(bits, ir.IntType(lanes.count)), ir.IntType(64))
 
     return types.int64(lanes, bounds), generate
+
+
+@intrinsic
+def if_set(_: Any, bits: Any, lanes: Any, otherwise: Any) -> Any:
+    """The lanes whose bits are set, and `otherwise` in the rest."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        mask = builder.trunc(values[0], ir.IntType(lanes.count))
+        mask = builder.bitcast(mask, ir.VectorType(ir.IntType(1), lanes.count))
+        rest = _broadcast(context, builder, values[2], otherwise, lanes)
+        return builder.select(mask, values[1], rest)
+
+    return lanes(types.int64, lanes, otherwise), generate
+
+
+@intrinsic
+def popcount(_: Any, word: Any) -> Any:
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.ctpop(values[0])
+
+    return types.int64(word), generate
 
 
 @intrinsic

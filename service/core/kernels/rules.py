@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numba import types
 
 from service.core.kernels.compiler import (
     Array,
@@ -21,7 +20,7 @@ from service.core.kernels.compiler import (
     inner,
     kernel,
 )
-from service.core.kernels.lanes import DOUBLES, if_less, intrinsic, load, store
+from service.core.kernels.lanes import DOUBLES, if_less, load, popcount, store
 
 ALWAYS = 0  # the candidate that every row meets, which stands for no condition
 MOST_ROUNDS = 6
@@ -29,14 +28,6 @@ MOST_ROUNDS = 6
 # can only shed rows.
 FIRST_RECALL_WEIGHT = 0.75
 RECALL_WEIGHT = 0.5  # which makes the score F1
-
-
-@intrinsic
-def popcount(_: Any, word: Any) -> Any:
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.ctpop(values[0])
-
-    return types.int64(word), generate
 
 
 @inner

@@ -1,6 +1,6 @@
-"""Walks through a k-d tree: nearest rows, weight within a radius, and links within a radius.
+"""The walk through a k-d tree that finds nearest rows.
 
-Each goes on from its cursor until it is done or has taken `most_steps`, and returns the steps it
+It goes on from its cursor until it is done or has taken `most_steps`, and returns the steps it
 took. A step measures a tile against one box or one row, or handles one row that a lane found.
 """
 
@@ -14,28 +14,20 @@ from service.core.kernels.compiler import (
     OutIndexTable,
     OutIndices,
     OutMatrix,
-    OutVector,
     Tiles,
-    Vector,
     allocating,
-    as_int,
     inner,
     kernel,
 )
-from service.core.kernels.graph import find_root, unite
-from service.core.kernels.lanes import DOUBLES, lowest_bit
+from service.core.kernels.lanes import DOUBLES, load, lowest_bit
 from service.core.kernels.tiles import aligned, distance
 from service.core.kernels.tree import (
     END,
     OFF,
     RIGHT,
-    SLACK,
-    START,
-    STOP,
     TILE,
     WAITING,
     advance_if_done,
-    lanes_covering,
     lanes_near,
     lanes_reaching,
     measure_leaf,
@@ -44,7 +36,6 @@ from service.core.kernels.tree import (
 )
 
 LONGEST_LIST = 48  # for so few neighbours, a sorted list is faster than a binary heap
-SMALL_NODE_ROWS = 8 * DOUBLES  # too few to repay a test of whether the radius covers them all
 
 
 @allocating
@@ -137,7 +128,7 @@ def nearest_rows(
         while cursor[WAITING] and steps < most_steps:
             node = pop(cursor)
             steps += 1
-            if not lanes_reaching(tile, bounds, boxes, node, manhattan):
+            if not lanes_reaching(tile, load(bounds, 0), boxes, node, manhattan):
                 continue
             if nodes[node, RIGHT]:
                 push_children(cursor, tile, nodes, boxes, node)
@@ -154,158 +145,5 @@ def nearest_rows(
                     if _is_farther(raws[query, 0], rows[query, 0], raw, order[i]):
                         _replace_farthest(raws[query], rows[query], count, raw, order[i])
                         bounds[lane] = raws[query, 0]
-        advance_if_done(cursor)
-    return steps
-
-
-@inner
-def _add_to_lanes(totals: Array, first: int, lanes: int, amount: float) -> None:
-    while lanes:
-        totals[first + lowest_bit(lanes)] += amount
-        lanes &= lanes - 1
-
-
-@kernel
-def weigh_neighbors(
-    cursor: OutIndices,
-    most_steps: int,
-    X: Matrix,
-    nodes: IndexTable,
-    boxes: Matrix,
-    manhattan: bool,
-    tiles: Tiles,
-    weights: Vector,
-    node_weights: Vector,
-    radii: Vector,
-    enough: float,
-    unopened_rows: int,
-    inside: OutVector,
-    doubtful: OutVector,
-) -> int:
-    """Add to `inside` the weight within each of the tree's own rows' radius, until it is enough.
-
-    A node of up to `unopened_rows` that the radius may cut is not opened: its weight is added to
-    `doubtful`. A row whose radius is OFF is left out.
-    """
-    out = _leaf_distances()
-    bounds = np.empty(DOUBLES)
-    steps = 0
-    while cursor[TILE] < cursor[END] and steps < most_steps:
-        tile = tiles[cursor[TILE]]
-        first = cursor[TILE] * DOUBLES
-        are_bounds_stale = True
-        while cursor[WAITING] and steps < most_steps:
-            if are_bounds_stale:
-                for lane in range(DOUBLES):
-                    row = first + lane
-                    bounds[lane] = radii[row] if row < len(X) and inside[row] < enough else OFF
-                are_bounds_stale = False
-            node = pop(cursor)
-            steps += 1
-            reaching = lanes_reaching(tile, bounds, boxes, node, manhattan)
-            if not reaching:
-                continue
-            size = nodes[node, STOP] - nodes[node, START]
-            if size > SMALL_NODE_ROWS or size <= unopened_rows:
-                covering = lanes_covering(tile, bounds, boxes, node, manhattan)
-                if covering == reaching or size <= unopened_rows:
-                    _add_to_lanes(inside, first, covering, node_weights[node])
-                    _add_to_lanes(doubtful, first, reaching & ~covering, node_weights[node])
-                    are_bounds_stale = True
-                    continue
-            if nodes[node, RIGHT]:
-                push_children(cursor, tile, nodes, boxes, node)
-                continue
-            for slot, i in enumerate(measure_leaf(tile, X, nodes, node, manhattan, out)):
-                steps += 1
-                near = lanes_near(out, slot, bounds)
-                while near:
-                    lane = lowest_bit(near)
-                    near &= near - 1
-                    steps += 1
-                    row = first + lane
-                    is_sure = out[slot, lane] * (1 + SLACK) < bounds[lane]
-                    if is_sure or distance(X, row, X, i, manhattan) <= bounds[lane]:
-                        inside[row] += weights[i]
-                        if inside[row] >= enough:
-                            bounds[lane] = OFF
-        advance_if_done(cursor)
-    return steps
-
-
-@inner
-def _shared_root(nodes: Array, node: int, parents: Array, joined: Array) -> int:
-    """The root of all the node's rows, or -1 if they are not known to have the same one."""
-    start = as_int(nodes[node, START])
-    if joined[node]:
-        return find_root(parents, start)
-    right = nodes[node, RIGHT]
-    if right and not (joined[node + 1] and joined[right]):
-        return -1
-    root = find_root(parents, start)
-    stride = nodes[right, START] - start if right else 1  # one row speaks for a joined child
-    for row in range(start, nodes[node, STOP], stride):
-        if find_root(parents, row) != root:
-            return -1
-    joined[node] = 1
-    return root
-
-
-@kernel
-def link_neighbors(
-    cursor: OutIndices,
-    most_steps: int,
-    X: Matrix,
-    nodes: IndexTable,
-    boxes: Matrix,
-    manhattan: bool,
-    tiles: Tiles,
-    radius: float,
-    parents: OutIndices,
-    joined: OutIndices,
-) -> int:
-    """Unite the tree's own rows with the earlier rows within the radius, in a union-find forest.
-
-    `joined` marks the nodes whose rows are known to be all in one component.
-    """
-    out = _leaf_distances()
-    bounds = np.empty(DOUBLES)
-    roots = np.empty(DOUBLES, np.int64)
-    steps = 0
-    while cursor[TILE] < cursor[END] and steps < most_steps:
-        tile = tiles[cursor[TILE]]
-        first = cursor[TILE] * DOUBLES
-        size = min(DOUBLES, len(X) - first)
-        are_roots_stale = True
-        while cursor[WAITING] and steps < most_steps:
-            node = pop(cursor)
-            steps += 1
-            if nodes[node, START] > first:
-                continue
-            if are_roots_stale:
-                for lane in range(size):
-                    roots[lane] = find_root(parents, first + lane)
-                are_roots_stale = False
-            # A lane has nothing to gain from a node that is all in its own component.
-            shared = _shared_root(nodes, node, parents, joined)
-            for lane in range(DOUBLES):
-                bounds[lane] = radius if lane < size and roots[lane] != shared else OFF
-            if not lanes_reaching(tile, bounds, boxes, node, manhattan):
-                continue
-            if nodes[node, RIGHT]:
-                push_children(cursor, tile, nodes, boxes, node)
-                continue
-            for slot, i in enumerate(measure_leaf(tile, X, nodes, node, manhattan, out)):
-                steps += 1
-                near = lanes_near(out, slot, bounds)
-                while near:
-                    row = first + lowest_bit(near)
-                    near &= near - 1
-                    steps += 1
-                    ours = find_root(parents, row)
-                    theirs = find_root(parents, i)
-                    if ours != theirs and distance(X, row, X, i, manhattan) <= radius:
-                        unite(parents, ours, theirs)
-                        are_roots_stale = True
         advance_if_done(cursor)
     return steps

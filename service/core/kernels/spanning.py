@@ -135,7 +135,7 @@ def link_nearest(
                     limit = limits[components[first + lane]]
                     bounds[lane] = limit if floors[first + lane] <= limit else OFF
             lanes = _lanes_outside(ours, node_components[node])
-            lanes &= lanes_reaching(tile, bounds, boxes, node, manhattan)
+            lanes &= lanes_reaching(tile, load(bounds, 0), boxes, node, manhattan)
             if not lanes:
                 continue
             if nodes[node, RIGHT]:

@@ -118,7 +118,7 @@ def take_steps(X: Matrix, weights: Vector, rule: RuleType, until: int, shared: S
         looks += 1
         ticket = atomics.read(counters, TAKEN)
         is_on_offer = ticket < atomics.read(counters, OFFERED)
-        if not (is_on_offer and atomics.advance_from(counters, TAKEN, ticket)):
+        if not (is_on_offer and atomics.replace(counters, TAKEN, ticket, ticket + 1)):
             continue
         looks = 0
         _relabel_piece(X, weights, ticket % pieces, shared)

@@ -89,7 +89,7 @@ def distance(A: Array, a: int, B: Array, b: int, manhattan: bool) -> float:
 
 
 @inner
-def _add_term(form: int, sums: Any, column: Any, value: float) -> Any:
+def add_term(form: int, sums: Any, column: Any, value: float) -> Any:
     if form == PRODUCT:
         return multiply_add(column, value, sums)
     step = column - value
@@ -111,10 +111,10 @@ def sum_terms(form: int, tile: Array, others: Array, start: int, stop: int, out:
         to_a = to_b = to_c = to_e = filled(tile, 0)
         for j in range(d):
             column = load(tile, j * lanes)
-            to_a = _add_term(form, to_a, column, others[a, j])
-            to_b = _add_term(form, to_b, column, others[b, j])
-            to_c = _add_term(form, to_c, column, others[c, j])
-            to_e = _add_term(form, to_e, column, others[e, j])
+            to_a = add_term(form, to_a, column, others[a, j])
+            to_b = add_term(form, to_b, column, others[b, j])
+            to_c = add_term(form, to_c, column, others[c, j])
+            to_e = add_term(form, to_e, column, others[e, j])
         place = (first - start) * lanes
         store(out, place, to_a)
         store(out, place + lanes, to_b)

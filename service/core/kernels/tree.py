@@ -1,11 +1,11 @@
-"""A k-d tree whose leaves are tiles: how it is built, and the steps of a walk through it.
+"""A k-d tree whose leaves are tiles: its layout, and the steps of a walk through it.
 
 Node i holds the rows `nodes[i, START] : nodes[i, STOP]` in tree order. Its children are i + 1 and
 `nodes[i, RIGHT]`, which is 0 for a leaf. Its box is `boxes[i, :d]` to `boxes[i, d:]`.
 
 A walk serves a whole tile of queries, one in each lane. Every lane has a bound: the largest raw
 distance that still interests it. A cursor holds the walk's place, so that a kernel can return at
-any node and go on from there. `searches` has the walks themselves.
+any node and go on from there. `searches` and `radius` have the walks, and `splits` builds it.
 """
 
 from typing import Any
@@ -15,9 +15,6 @@ import numpy as np
 from service.core.kernels.compiler import (
     Array,
     IndexTable,
-    OutIndexTable,
-    OutIndices,
-    OutMatrix,
     Vector,
     as_index,
     as_int,
@@ -43,92 +40,6 @@ MOST_WAITING = 64  # one node waits for each level, and 2^31 rows make fewer lev
 
 OFF = -1.0  # the bound of a lane that wants nothing more
 SLACK = 1e-9  # tiles round differently from `distance`, which decides anything this close
-
-
-@inner
-def _fit_box(X: Array, start: int, stop: int, box: Array) -> int:
-    """Make `box` the smallest one around the rows, and return its widest axis."""
-    d = X.shape[1]
-    for j in range(d):
-        box[j] = box[d + j] = X[start, j]
-    for i in range(start, stop):
-        for j in range(d):
-            box[j] = min(box[j], X[i, j])
-            box[d + j] = max(box[d + j], X[i, j])
-    widest = 0
-    for j in range(d):
-        if box[d + j] - box[j] > box[d + widest] - box[widest]:
-            widest = j
-    return widest
-
-
-@inner
-def _select(X: Array, order: Array, axis: int, rows: range, nth: int, most_passes: int) -> bool:
-    """Hoare's selection: swap rows so that none before `nth` is above any from there on.
-
-    Some orders make it quadratic, so it gives up, with False, after `most_passes` over the rows.
-    """
-    low = rows.start
-    high = rows.stop - 1
-    allowance = most_passes * (high - low)
-    while low < high:
-        allowance -= high - low
-        if allowance < 0:
-            return False
-        quarter = (high - low) // 4
-        a = X[low + quarter, axis]
-        b = X[(low + high) // 2, axis]
-        c = X[high - quarter, axis]
-        pivot = max(min(a, b), min(max(a, b), c))  # the median of the three
-        i, j = low, high
-        while i <= j:
-            while X[i, axis] < pivot:
-                i += 1
-            while X[j, axis] > pivot:
-                j -= 1
-            if i <= j:
-                order[i], order[j] = order[j], order[i]
-                for column in range(X.shape[1]):
-                    X[i, column], X[j, column] = X[j, column], X[i, column]
-                i += 1
-                j -= 1
-        if nth > j:
-            low = i
-        if nth < i:
-            high = j
-    return True
-
-
-@kernel
-def split_nodes(
-    X: OutMatrix,
-    order: OutIndices,
-    nodes: OutIndexTable,
-    boxes: OutMatrix,
-    first: int,
-    stop_at: int,
-    most_passes: int,
-) -> int:
-    """Box and halve the nodes from `first`, whose parent is done. Reorders X and `order`.
-
-    Returns `stop_at`, or an earlier node whose rows must be sorted along its AXIS to go on.
-    """
-    for node in range(first, stop_at):
-        start, stop = as_int(nodes[node, START]), as_int(nodes[node, STOP])
-        axis = _fit_box(X, start, stop, boxes[node])
-        nodes[node, AXIS] = axis
-        leaves = (stop - start + DOUBLES - 1) // DOUBLES
-        if leaves == 1:
-            continue
-        middle = start + leaves // 2 * DOUBLES
-        if not _select(X, order, axis, range(start, stop), middle, most_passes):
-            return node
-        left = node + 1
-        right = node + leaves // 2 * 2  # a subtree of m leaves has 2m - 1 nodes
-        nodes[node, RIGHT] = right
-        nodes[left, START], nodes[left, STOP] = start, middle
-        nodes[right, START], nodes[right, STOP] = middle, stop
-    return stop_at
 
 
 @kernel
@@ -186,7 +97,13 @@ def advance_if_done(cursor: Array) -> None:
 
 
 @inner
-def lanes_reaching(tile: Array, bounds: Array, boxes: Array, node: int, manhattan: bool) -> int:
+def lanes_before(stop: int, first: int) -> int:
+    """A bit for each lane whose row comes before `stop`, in the tile that starts at `first`."""
+    return (1 << min(stop - first, DOUBLES)) - 1
+
+
+@inner
+def lanes_reaching(tile: Array, bounds: Any, boxes: Array, node: int, manhattan: bool) -> int:
     """A bit for each lane that may have some of the node's box within its bound."""
     d = len(tile)
     raw = filled(tile, 0)
@@ -194,11 +111,11 @@ def lanes_reaching(tile: Array, bounds: Array, boxes: Array, node: int, manhatta
         column = load(tile, j * DOUBLES)
         outside = maximum(maximum(boxes[node, j] - column, column - boxes[node, d + j]), 0)
         raw = raw + outside if manhattan else multiply_add(outside, outside, raw)
-    return int(lanes_within(raw * (1 - SLACK), load(bounds, 0)))
+    return int(lanes_within(raw * (1 - SLACK), bounds))
 
 
 @inner
-def lanes_covering(tile: Array, bounds: Array, boxes: Array, node: int, manhattan: bool) -> int:
+def lanes_covering(tile: Array, bounds: Any, boxes: Array, node: int, manhattan: bool) -> int:
     """A bit for each lane that surely has all of the node's box within its bound."""
     d = len(tile)
     raw = filled(tile, 0)
@@ -206,7 +123,7 @@ def lanes_covering(tile: Array, bounds: Array, boxes: Array, node: int, manhatta
         column = load(tile, j * DOUBLES)
         farthest = maximum(column - boxes[node, j], boxes[node, d + j] - column)
         raw = raw + farthest if manhattan else multiply_add(farthest, farthest, raw)
-    return int(lanes_within(raw * (1 + SLACK), load(bounds, 0)))
+    return int(lanes_within(raw * (1 + SLACK), bounds))
 
 
 @inner

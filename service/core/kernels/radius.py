@@ -1,0 +1,311 @@
+"""Walks among a k-d tree's own rows, within one radius: their weight, and their links.
+
+They pause and count steps as those of `searches` do. A set of one tile's rows is a word with a bit
+for each, so rows are handled singly only where rounding leaves a distance in doubt.
+"""
+
+import numpy as np
+
+from service.core.kernels.atomics import replace
+from service.core.kernels.compiler import (
+    Array,
+    Hashes,
+    IndexTable,
+    Matrix,
+    OutHashes,
+    OutIndices,
+    OutVector,
+    Tiles,
+    Vector,
+    as_index,
+    as_int,
+    inner,
+    kernel,
+)
+from service.core.kernels.graph import find_root
+from service.core.kernels.lanes import (
+    DOUBLES,
+    filled,
+    if_set,
+    lanes_within,
+    load,
+    lowest_bit,
+    popcount,
+    quick_total,
+    store,
+)
+from service.core.kernels.tiles import MANHATTAN, SQUARED, add_term, aligned, distance
+from service.core.kernels.tree import (
+    END,
+    RIGHT,
+    SLACK,
+    START,
+    STOP,
+    TILE,
+    WAITING,
+    advance_if_done,
+    lanes_before,
+    lanes_covering,
+    lanes_reaching,
+    pop,
+    push_children,
+)
+
+UNKNOWN = -1  # as a root
+
+
+@inner
+def _sum_terms_of(form: int, leaf: Array, tile: Array, lanes: int, out: Array) -> None:
+    while lanes:
+        highest = 1 << (DOUBLES - 1)  # stands in once the lanes run out
+        a = lowest_bit(lanes)
+        lanes &= lanes - 1
+        b = lowest_bit(lanes | highest)
+        lanes &= lanes - 1
+        c = lowest_bit(lanes | highest)
+        lanes &= lanes - 1
+        e = lowest_bit(lanes | highest)
+        lanes &= lanes - 1
+        to_a = to_b = to_c = to_e = filled(leaf, 0)
+        for j in range(len(leaf)):
+            column = load(leaf, j * DOUBLES)
+            to_a = add_term(form, to_a, column, tile[j, a])
+            to_b = add_term(form, to_b, column, tile[j, b])
+            to_c = add_term(form, to_c, column, tile[j, c])
+            to_e = add_term(form, to_e, column, tile[j, e])
+        store(out, a * DOUBLES, to_a)
+        store(out, b * DOUBLES, to_b)
+        store(out, c * DOUBLES, to_c)
+        store(out, e * DOUBLES, to_e)
+
+
+@inner
+def _measure_lanes(leaf: Array, tile: Array, lanes: int, manhattan: bool, out: Array) -> None:
+    """Fill `out[lane]` with raw distances to the leaf, for these lanes, four at a time."""
+    if manhattan:
+        _sum_terms_of(MANHATTAN, leaf, tile, lanes, out)
+    else:
+        _sum_terms_of(SQUARED, leaf, tile, lanes, out)
+
+
+@inner
+def _rows_near(out: Array, X: Array, row: int, start: int, manhattan: bool, radius: float) -> int:
+    """Which rows of the leaf at `start` lie within the radius of a row that was measured."""
+    raws = load(out, row % DOUBLES * DOUBLES)
+    near = lanes_within(raws, radius * (1 + SLACK)) & lanes_before(len(X), start)
+    in_doubt = near & ~lanes_within(raws, radius * (1 - SLACK))
+    while in_doubt:
+        slot = lowest_bit(in_doubt)
+        in_doubt &= in_doubt - 1
+        near ^= as_int(distance(X, row, X, start + slot, manhattan) > radius) << slot
+    return int(near)
+
+
+@inner
+def _add_to_lanes(totals: Array, first: int, lanes: int, amount: float) -> None:
+    before = load(totals, first)
+    store(totals, first, if_set(lanes, before + amount, before))
+
+
+@kernel
+def weigh_neighbors(
+    cursor: OutIndices,
+    most_steps: int,
+    X: Matrix,
+    nodes: IndexTable,
+    boxes: Matrix,
+    manhattan: bool,
+    tiles: Tiles,
+    radius: float,
+    weights: Vector,
+    node_weights: Vector,
+    enough: float,
+    unopened_rows: int,
+    inside: OutVector,
+    doubtful: OutVector,
+) -> int:
+    """Add to `inside` the weight within each row's radius, until it is enough.
+
+    A node of up to `unopened_rows` that the radius may cut is not opened: its weight is added to
+    `doubtful`. Those two and `weights` are padded to whole tiles.
+    """
+    out = aligned(DOUBLES, DOUBLES, np.float64)
+    steps = 0
+    while cursor[TILE] < cursor[END] and steps < most_steps:
+        tile = tiles[cursor[TILE]]
+        first = cursor[TILE] * DOUBLES
+        while cursor[WAITING] and steps < most_steps:
+            lacking = ~lanes_within(enough - load(inside, first), 0) & lanes_before(len(X), first)
+            if not lacking:
+                cursor[WAITING] = 0
+                break
+            node = pop(cursor)
+            steps += 1
+            reaching = lacking & lanes_reaching(tile, radius, boxes, node, manhattan)
+            if not reaching:
+                continue
+            start = as_int(nodes[node, START])
+            is_unopened = nodes[node, STOP] - start <= unopened_rows
+            cutting = reaching & ~lanes_covering(tile, radius, boxes, node, manhattan)
+            if cutting and nodes[node, RIGHT] and not is_unopened:
+                push_children(cursor, tile, nodes, boxes, node)
+                continue
+            _add_to_lanes(inside, first, reaching & ~cutting, node_weights[node])
+            if is_unopened:
+                _add_to_lanes(doubtful, first, cutting, node_weights[node])
+                continue
+            steps += popcount(cutting)
+            _measure_lanes(tiles[start // DOUBLES], tile, cutting, manhattan, out)
+            while cutting:
+                row = first + lowest_bit(cutting)
+                cutting &= cutting - 1
+                near = _rows_near(out, X, row, start, manhattan, radius)
+                inside[as_index(row)] += quick_total(if_set(near, load(weights, start), 0))
+        advance_if_done(cursor)
+    return steps
+
+
+@kernel
+def group_leaves(
+    first_tile: int,
+    stop_tile: int,
+    X: Matrix,
+    manhattan: bool,
+    tiles: Tiles,
+    radius: float,
+    groups: OutHashes,
+    parents: OutIndices,
+) -> None:
+    """Give each row its *group*: the rows of its leaf that steps within that leaf connect it to.
+
+    Its parent is the first of them.
+    """
+    out = aligned(DOUBLES, DOUBLES, np.float64)
+    for number in range(first_tile, stop_tile):
+        first = number * DOUBLES
+        left = lanes_before(len(X), first)
+        while left:
+            leader = lowest_bit(left)
+            group = newest = 1 << leader
+            while newest and group != left:
+                _measure_lanes(tiles[number], tiles[number], newest, manhattan, out)
+                before = group
+                while newest and group != left:
+                    row = first + lowest_bit(newest)
+                    newest &= newest - 1
+                    group |= left & _rows_near(out, X, row, first, manhattan, radius)
+                newest = group & ~before
+            left &= ~group
+            members = group
+            while members:
+                member = as_index(first + lowest_bit(members))
+                members &= members - 1
+                groups[member] = group
+                parents[member] = first + leader
+
+
+@inner
+def _unite(parents: Array, row: int, other_row: int) -> None:
+    """As `graph.unite`, in a forest that threads share (Anderson and Woll 1991)."""
+    while row != other_row:
+        row = find_root(parents, row)
+        other_row = find_root(parents, other_row)
+        lower = min(row, other_row)
+        higher = max(row, other_row)
+        if lower != higher and replace(parents, higher, higher, lower):
+            return
+
+
+@inner
+def _lanes_under(root: int, first: int, lanes: int, groups: Array, parents: Array) -> int:
+    """Those of a tile's lanes, and the rest of their groups, whose rows have this root."""
+    found = as_int(0)
+    while lanes:
+        row = first + lowest_bit(lanes)
+        lanes &= ~as_int(groups[row])
+        if find_root(parents, row) == root:
+            found |= as_int(groups[row])
+    return found
+
+
+@inner
+def _shared_root(nodes: Array, node: int, groups: Array, parents: Array, joined: Array) -> int:
+    """The root of all the node's rows, or UNKNOWN if they are not known to have the same one."""
+    start = as_int(nodes[node, START])
+    right = nodes[node, RIGHT]
+    if joined[node]:
+        return find_root(parents, start)
+    if right and not (joined[node + 1] and joined[right]):
+        return UNKNOWN
+    root = find_root(parents, start)
+    if right:
+        if find_root(parents, as_int(nodes[right, START])) != root:
+            return UNKNOWN
+    else:
+        others = lanes_before(as_int(nodes[node, STOP]), start)
+        while others:
+            row = start + lowest_bit(others)
+            others &= ~as_int(groups[row])
+            if find_root(parents, row) != root:
+                return UNKNOWN
+    joined[node] = 1
+    return root
+
+
+@kernel
+def link_neighbors(
+    cursor: OutIndices,
+    most_steps: int,
+    X: Matrix,
+    nodes: IndexTable,
+    boxes: Matrix,
+    manhattan: bool,
+    tiles: Tiles,
+    radius: float,
+    groups: Hashes,
+    parents: OutIndices,
+    joined: OutIndices,
+) -> int:
+    """Unite each group with those of earlier leaves that come within the radius.
+
+    `joined` marks the nodes whose rows are known to be all in one component. Threads share it and
+    the forest: what either says stays true, so a stale reading only costs time.
+    """
+    out = aligned(DOUBLES, DOUBLES, np.float64)
+    steps = 0
+    while cursor[TILE] < cursor[END] and steps < most_steps:
+        tile = tiles[cursor[TILE]]
+        first = cursor[TILE] * DOUBLES
+        while cursor[WAITING] and steps < most_steps:
+            node = pop(cursor)
+            steps += 1
+            start = as_int(nodes[node, START])
+            if start >= first:
+                continue
+            lanes = lanes_reaching(tile, radius, boxes, node, manhattan)
+            lanes &= lanes_before(len(X), first)
+            root = _shared_root(nodes, node, groups, parents, joined) if lanes else UNKNOWN
+            if root != UNKNOWN:  # a lane has nothing to gain from its own component
+                lanes &= ~_lanes_under(root, first, lanes, groups, parents)
+            if not lanes:
+                continue
+            if nodes[node, RIGHT]:
+                push_children(cursor, tile, nodes, boxes, node)
+                continue
+            steps += popcount(lanes)
+            _measure_lanes(tiles[start // DOUBLES], tile, lanes, manhattan, out)
+            while lanes:
+                leader = first + lowest_bit(lanes)
+                members = lanes & as_int(groups[leader])
+                lanes &= ~members
+                near = as_int(0)
+                while members:
+                    row = first + lowest_bit(members)
+                    members &= members - 1
+                    near |= _rows_near(out, X, row, start, manhattan, radius)
+                while near:
+                    other = start + lowest_bit(near)
+                    near &= ~as_int(groups[other])
+                    _unite(parents, leader, other)
+        advance_if_done(cursor)
+    return steps
