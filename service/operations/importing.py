@@ -114,6 +114,8 @@ def _check_options(model: Model, limits: Limits) -> None:
     for option, value in fitted.items():
         if getattr(options, option) != value:
             raise refusal(("options", option), f"it must be {value}, as in `clustering`")
+    if options.scale in (None, "auto"):
+        raise refusal(("options", "scale"), "it must be the scaling that the fit chose")
     for option in options.all_given():
         if not FitOptions.rules(option).is_echoed and option != "based_on":
             raise refusal(("options", option), "a model does not keep this option")

@@ -64,6 +64,7 @@ DAMAGE = [
     ("full", "clustering.metric", "manhattan", "`clustering.metric`"),
     ("kinds", "options.algorithm", "ward", "`options.algorithm`"),
     ("kinds", "options.eps", 1.0, "`options`: kmeans cannot use `eps`"),
+    ("kinds", "options.scale", GONE, "`options.scale`"),
     ("kinds", "options.store", False, "`options.store`"),
     ("kinds", "options.column_weights", {"age": 2}, "`options`: `column_weights` names"),
     ("kinds", "overall.others", {}, "`others`: each figure needs"),

@@ -63,10 +63,11 @@ def test_a_copy_is_the_same_model_and_answers_alike(api, case):
 
 
 @pytest.mark.parametrize("artifact", RELEASED, ids=lambda path: path.stem)
-def test_a_released_model_survives_export(artifact):
+def test_a_released_model_survives_export(api, artifact):
     model = from_artifact(artifact.read_bytes())
-    copy = from_document(to_document(model, Run().claim), Run())
-    assert_same(to_plain(copy), to_plain(model))
+    document = to_document(model, Run().claim)
+    assert_same(to_plain(from_document(document, Run())), to_plain(model))
+    ok(api.post("/v1/models/import", content=document, params={"name": f"was-{model.id}"}))
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
