@@ -16,6 +16,8 @@ PARTING_COST = 0.05  # of a row's mean cost: what any exchange costs at least, s
 MOST_EXCHANGES = 32  # to settle one cluster
 SHAKEN_ROWS = 3
 MOST_SWEEPS = 4  # over the clusters, to win back what random moves have cost
+LEAST_PROGRESS = 1e-3  # of the squared violations, for a step to renew the patience
+LIGHTNESS = 1e-3  # of a row's mean cost: see `handicaps`
 LEAST_SHARE = 1e-9  # a smaller gain is rounding
 
 
@@ -47,6 +49,7 @@ class Repair:
         self.prices = prices
         self.raw = points.raw_to_own(labels, centers)
         self.parting_cost = PARTING_COST * (self.raw @ points.weights) / points.n or 1.0
+        self.handicaps = handicaps(self.raw, points.weights)
 
     def pass_inwards(self, bounds: Bounds) -> None:
         """Settle the outermost cluster with its neighbours, leave it alone, and go on inwards.
@@ -77,10 +80,10 @@ class Repair:
         is_stuck = np.zeros(len(self.loads), bool)
         while least and failures < patience:
             violations = bounds.violations(self.loads)
-            failures += 1
-            if violations @ violations < least * (1 - LEAST_SHARE):
-                least = float(violations @ violations)
-                failures = 0
+            squares = float(violations @ violations)
+            failures = 0 if squares < least * (1 - LEAST_PROGRESS) else failures + 1
+            if squares < least:
+                least = squares
                 best = self.labels.copy(), self.loads.copy(), self.raw.copy()
             violations[is_stuck] = 0
             worst = int(violations.argmax())
@@ -143,10 +146,13 @@ class Repair:
 
         outside = np.flatnonzero(is_open[self.labels])
         to_come = points.raw_distances(self.centers[[cluster]])[0] - self.raw
-        coming = outside[lowest((to_come - prices[self.labels])[outside], CANDIDATES)]
+        coming = outside[
+            lowest((to_come - prices[self.labels] + self.handicaps)[outside], CANDIDATES)
+        ]
         inside = np.flatnonzero(self.labels == cluster)
         to_leave = points.take(inside).raw_distances(self.centers).T - self.raw[inside, None]
-        nearest = lowest((to_leave + prices)[:, others].min(axis=1), CANDIDATES)
+        margins = (to_leave + prices)[:, others].min(axis=1)
+        nearest = lowest(margins + self.handicaps[inside], CANDIDATES)
         leaving = inside[nearest]
 
         partners = np.append(self.labels[coming], others)
@@ -173,6 +179,11 @@ class Repair:
         self.loads[cluster] += self.points.weights[row]
         self.labels[row] = cluster
         self.raw[row] = np.square(self.points.values[row] - self.centers[cluster]).sum()
+
+
+def handicaps(raw: Floats, weights: Floats) -> Floats:
+    """Added to margins, so that rows too light to matter do not crowd out the others."""
+    return np.asarray(LIGHTNESS * (raw @ weights) / len(raw) / weights)
 
 
 def lowest(values: Floats, most: int) -> Ints:

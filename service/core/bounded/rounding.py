@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.bounded.bounds import Bounds, Load
-from service.core.bounded.repair import Repair, lowest
+from service.core.bounded.repair import Repair, handicaps, lowest
 from service.core.bounded.transport import Flow, transport
 from service.core.rows import Points, count_distinct, group, merge_equal
 from service.core.types import Floats, Ints
@@ -124,7 +124,8 @@ class Rounding:
 
     def _repair(self, centers: Floats, flow: Flow, labels: Ints) -> None:
         k = len(centers)
-        margins = flow.margins[self.places]
+        raw = self.rows.raw_to_own(labels, centers)
+        margins = flow.margins[self.places] + handicaps(raw, self.weights)
         members = _by_key(np.arange(len(labels)), labels, k)
         near = np.concatenate([rows[lowest(margins[rows], REPAIRED_ROWS)] for rows in members])
         points = self.rows.like(self.rows.rows(near), self.weights[near])

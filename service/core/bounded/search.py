@@ -102,11 +102,13 @@ class Search:
         for _ in range(1, starts or 1):
             best = min(best, self._settled(self._restarted(best), best.cost), key=by_cost)
 
+        # Where a step is mostly Python, threads would only wait for each other.
+        each = run.map if step_work(*shape) > 2 * STEP_OVERHEAD else map
         failures = 0
         while self.steps < most_steps and failures < effort.patience:
             run.progress(SEARCH_PROGRESS * self.steps / most_steps)
             forks = [self._fork() for _ in range(TRIALS_AT_ONCE)]
-            trials = run.map(partial(Search._trial, best=best, may_restart=not starts), forks)
+            trials = list(each(partial(Search._trial, best=best, may_restart=not starts), forks))
             self.steps += sum(fork.steps for fork in forks)
             has_gained = min(map(by_cost, trials)) < best.cost * (1 - LEAST_GAIN)
             failures = 0 if has_gained else failures + TRIALS_AT_ONCE
