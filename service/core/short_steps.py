@@ -1,5 +1,7 @@
 """When Lloyd's steps are left to one kernel, and how the threads share them there."""
 
+from functools import partial
+
 import numpy as np
 
 from service.core.kernels.steps import COUNTERS, OFFERED, Rule, Shared, take_steps
@@ -11,7 +13,8 @@ from service.core.types import Floats
 SHORT_ROWS = 2**17
 SHORT_WORK = 2**29  # multiply-adds
 WORK_BETWEEN_CHECKS = 2**33  # for a cancel: a few tenths of a second
-LEAST_SHARED_CELLS = 2**15  # with `ROW_WORK` to a row. Fewer are done before a thread has woken
+BOOKKEEPING_WORK = 600  # what a step costs for each row beside its distances, in multiply-adds
+LEAST_SHARED_WORK = 6e6  # about 40 microseconds: shorter steps are done before a thread has woken
 PIECE_ROWS = 2**12  # about; each piece lays out the centres again
 FEW_PIECES = 4
 
@@ -32,9 +35,12 @@ def steps_between_checks(points: Blocks, k: int) -> int:
     return WORK_BETWEEN_CHECKS // max(step_work(points, k), 2**20)
 
 
-def count_pieces(points: Points) -> int:
+def count_pieces(points: Points, k: int) -> int:
     """One or an even number, by the shape alone."""
-    if points.n < PIECE_ROWS // 4 or step_work(points, 1) < LEAST_SHARED_CELLS:
+    if (
+        points.n < PIECE_ROWS // 4
+        or step_work(points, k) + BOOKKEEPING_WORK * points.n < LEAST_SHARED_WORK
+    ):
         return 1
     count = max(points.n // PIECE_ROWS, FEW_PIECES)
     return count - count % 2
@@ -45,7 +51,7 @@ def shared_state(
 ) -> Shared:
     """The kernel changes `sums`, `peaks`, and the blocks' labels and margins in place."""
     k = len(centers)
-    pieces = count_pieces(points)
+    pieces = count_pieces(points, k)
     labels, margins = points.room()
     counters = np.zeros(COUNTERS, np.int32)
     counters[OFFERED] = pieces
@@ -67,6 +73,10 @@ def shared_state(
 
 def step_together(points: Points, rule: Rule, until: int, shared: Shared) -> None:
     run = points.run
-    weights = points.weights
-    threads = range(min(run.threads, len(shared.counts)))
-    run.map(lambda _: take_steps(points.values, weights, rule, until, shared), threads)
+    run.check()
+    join = partial(take_steps, points.values, points.weights, rule, until, shared)
+    helpers = [run.pool.submit(join) for _ in range(min(run.threads, len(shared.counts)) - 1)]
+    has_ended = join()
+    for helper in helpers:
+        if not helper.cancel() and not has_ended:  # otherwise it has nothing more to write
+            helper.result()

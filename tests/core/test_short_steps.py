@@ -48,7 +48,7 @@ def test_they_are_the_steps_that_python_takes(lloyd, n, metric):
 
 def test_they_give_the_same_bits_on_any_threads_and_beside_other_fits(monkeypatch):
     X = noise(20_000, 2)
-    assert count_pieces(Points(X, None)) > 1
+    assert count_pieces(Points(X, None), 20) > 1
 
     def centers(_=None):
         return ENDLESS(Points(X, None), X[:20]).centers

@@ -11,6 +11,7 @@ from service.core.algorithms.contract import Algorithm, Details, Fit, distance_w
 from service.core.algorithms.kmeans import centers_memory
 from service.core.algorithms.params import TolParams
 from service.core.declarations import LARGEST_INERTIA, OnePer, integers, places, reals
+from service.core.kernels.draws import draw_rows, sensitivities
 from service.core.lloyd import Ending, Lloyd
 from service.core.momentum import BISECTING_MOMENTUM
 from service.core.partition import Partition
@@ -144,13 +145,19 @@ def fit(points: Points, params: TolParams) -> Fit:
 
 def _nodes_of(partition: Partition, rows: Ints) -> list[Node]:
     labels, raw = partition.rows
-    nodes = []
-    for side, center in enumerate(partition.centers):
+
+    def node_of(side: int) -> Node:
         members = np.flatnonzero(labels == side)
-        weight = partition.masses[side]
-        inertia = float(partition.costs[side])
-        nodes.append(Node(center, len(members), weight, inertia, rows[members], raw[members]))
-    return nodes
+        return Node(
+            center=partition.centers[side],
+            size=len(members),
+            weight=partition.masses[side],
+            inertia=float(partition.costs[side]),
+            rows=rows.take(members),
+            raw=raw.take(members),
+        )
+
+    return list(map(node_of, range(len(partition.centers))))
 
 
 def _best_split(points: Points, node: Node, params: TolParams) -> tuple[Floats, float]:
@@ -173,13 +180,13 @@ def _best_split(points: Points, node: Node, params: TolParams) -> tuple[Floats, 
 def _trial_rows(points: Points, node: Node) -> Points:
     """Half are drawn by weight and half by distance, so that no outlier is missed."""
     rows = node.rows
-    weights = points.weights[rows]
+    weights = points.weights[: len(rows)] if points.given_weights is None else points.weights[rows]
     if len(rows) > TRIAL_ROWS:
-        shares = weights * (node.raw / (node.inertia or 1) + 1 / node.weight)
-        chances = shares * (TRIAL_ROWS / 2)
-        drawn = np.flatnonzero(points.run.rng.random(len(rows), np.float32) < chances)
+        per_raw = TRIAL_ROWS / 2 / (node.inertia or 1)
+        per_row = np.array([TRIAL_ROWS / 2 / node.weight])
+        chances = sensitivities(weights, np.zeros(len(rows), np.int32), node.raw, per_raw, per_row)
+        drawn, weights = draw_rows(chances, weights, int(points.run.rng.integers(2**53)))
         rows = rows[drawn]
-        weights = weights[drawn] / np.minimum(chances[drawn], 1)
     return Points(points.values.take(rows, axis=0), weights, points.metric, points.run)
 
 

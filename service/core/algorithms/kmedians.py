@@ -9,11 +9,11 @@ from service.core.kernels.medians import median_of_rows
 from service.core.partition import Partition
 from service.core.rows import Points, group
 from service.core.states import State
-from service.core.types import FLOAT_BYTES, Cost, Floats, Ints
+from service.core.types import Cost, Floats, Ints
 
 CELLS_A_TASK = 2**16
 ROW_BYTES = 40  # a row's place in the order by cluster, and its weight and value while selecting
-COPIED_COLUMNS = 8  # of a cluster's rows, at once
+STRIPE_BYTES = 64  # a row's copied columns
 SLOWDOWN = 2  # against k-means: no matrix product gives Manhattan distances
 
 
@@ -27,14 +27,14 @@ def medians(partition: Partition) -> Floats:
     assert isinstance(points, Points)
     centers = partition.middles.copy()
     order, starts = group(partition.labels, len(centers))
-    changed = np.intersect1d(partition.changed, np.flatnonzero(partition.masses))
+    changed = partition.changed[partition.masses[partition.changed] > 0]
 
     def recenter(clusters: Ints) -> None:
         for cluster in clusters:
             rows = order[starts[cluster] : starts[cluster + 1]]
             median_of_rows(points.values, points.weights, rows, centers[cluster], points.run.check)
 
-    tasks = max(len(points.blocks), 1 + points.values.size // CELLS_A_TASK)
+    tasks = min(1 + points.values.size // CELLS_A_TASK, max(len(changed), 1))
     points.run.map(recenter, np.array_split(changed, tasks))
     return centers
 
@@ -42,8 +42,7 @@ def medians(partition: Partition) -> Floats:
 def cost(points: Points, params: LloydParams) -> Cost:
     """As k-means, and what the medians take."""
     memory, work = kmeans.search_cost(points, params)
-    row_bytes = ROW_BYTES + FLOAT_BYTES * min(points.d, COPIED_COLUMNS)
-    return Cost(memory + row_bytes * points.n, SLOWDOWN * work)
+    return Cost(memory + (ROW_BYTES + STRIPE_BYTES) * points.n, SLOWDOWN * work)
 
 
 ALGORITHM = Algorithm(

@@ -16,9 +16,26 @@ from service.core.kernels.compiler import (
     inner,
     kernel,
 )
-from service.core.kernels.lanes import DOUBLES, filled, if_less, load, total
+from service.core.kernels.lanes import (
+    DOUBLES,
+    absolute,
+    filled,
+    if_less,
+    lanes_within,
+    load,
+    load_eight,
+    lowest_bit,
+    multiply_add,
+    store,
+    total,
+)
 
-STRIPE = 8  # columns gathered together, so that a row's cache line is fetched once
+STRIPE = 8  # columns that are worked on together, in one vector
+GUESS, BELOW, ABOVE, DEVIATIONS, LOW, HIGH = range(6)  # the rows of a stripe's table
+ROUNDING = 1e-9  # of a sum of weights, as a share
+# To pass a share of a Gaussian's weight, its middle moves by pi mean deviations times that share.
+WINDOW = 1.5 * np.pi
+SPARE_ROWS = 4  # on each side of a window
 PROBES = 15  # values that a pivot is chosen from
 FEW = 256  # values, among which a better pivot saves less than its probes cost
 CELLS = 2**24  # in one call of the kernel: about a fifth of a second
@@ -41,12 +58,14 @@ def _pivot(values: Array, n: int, share: float, probes: Array) -> float:
 
 
 @inner
-def _median(values: Array, weights: Array, n: int, mass: float, probes: Array) -> float:
-    """Midway between the lower and upper medians, as `np.median` is. Overwrites both arrays.
+def _select(
+    values: Array, weights: Array, n: int, mass: float, wanted: float, probes: Array
+) -> float:
+    """The value with `wanted` of the weight below it. Overwrites both arrays.
 
-    Quickselect (Hoare 1961): each round keeps only the side of a pivot that holds the median.
+    Between two values it lies midway, as `np.median` does. Quickselect (Hoare 1961): each round
+    keeps only the side of a pivot that holds it.
     """
-    wanted = mass / 2  # the weight below the median, among the values that are left
     next_up = np.inf  # the lowest value that was dropped from above
     while True:
         pivot = _pivot(values, n, wanted / mass, probes)
@@ -67,7 +86,7 @@ def _median(values: Array, weights: Array, n: int, mass: float, probes: Array) -
             mass = above
         elif mass - above != wanted:
             return pivot
-        else:  # exactly half the weight lies above the pivot
+        else:  # exactly the wanted weight lies up to the pivot
             for i in range(n):
                 next_up = values[i] if pivot < values[i] < next_up else next_up
             return (pivot + next_up) / 2 if next_up < np.inf else pivot
@@ -80,28 +99,110 @@ def _median(values: Array, weights: Array, n: int, mass: float, probes: Array) -
         n = as_int(count)
 
 
+@inner
+def _gather(X: Array, rows: Array, first: int, stripe: Array) -> None:
+    """Copy the rows' eight values from column `first` on. Any past a row's end are never used."""
+    d = X.shape[1]
+    for i, row in enumerate(rows):
+        place = row * d + first
+        if place + STRIPE <= X.size:
+            store(stripe, i * STRIPE, load_eight(X, place))
+        else:
+            for j in range(STRIPE):
+                stripe[i, j] = X[row, min(first + j, d - 1)]
+
+
+@inner
+def _balance(stripe: Array, weights: Array, table: Array) -> None:
+    """Add up, by column, the weight below its guess, that above it, and the deviations from it."""
+    guesses = load_eight(table, GUESS * STRIPE)
+    below = above = deviations = load_eight(table, BELOW * STRIPE)
+    for i, weight in enumerate(weights):
+        values = load_eight(stripe, i * STRIPE)
+        below = below + if_less(values, guesses, weight, 0)
+        above = above + if_less(guesses, values, weight, 0)
+        deviations = multiply_add(absolute(values - guesses), weight, deviations)
+    store(table, BELOW * STRIPE, below)
+    store(table, ABOVE * STRIPE, above)
+    store(table, DEVIATIONS * STRIPE, deviations)
+
+
+@inner
+def _find_near(stripe: Array, table: Array, columns: int, near: Array, counts: Array) -> None:
+    """List the rows in each column's window. `columns` has a bit for each that is wanted."""
+    lows = load_eight(table, LOW * STRIPE)
+    highs = load_eight(table, HIGH * STRIPE)
+    for i in range(len(stripe)):
+        values = load_eight(stripe, i * STRIPE)
+        hits = lanes_within(lows, values) & lanes_within(values, highs) & columns
+        while hits:
+            j = as_index(lowest_bit(hits))
+            near[j, as_index(counts[j])] = i
+            counts[j] += 1
+            hits &= hits - 1
+
+
+@inner
+def _set_window(table: Array, j: int, mass: float, n: int) -> bool:
+    """Says whether the column's median may differ from its guess."""
+    excess_below = table[BELOW, j] - mass / 2
+    excess_above = table[ABOVE, j] - mass / 2
+    reach = WINDOW * table[DEVIATIONS, j] / mass / mass  # for each unit of weight to be passed
+    spare = SPARE_ROWS * mass / n
+    table[LOW, j] = table[GUESS, j] - reach * (max(excess_below, 0) + spare)
+    table[HIGH, j] = table[GUESS, j] + reach * (max(excess_above, 0) + spare)
+    return bool(max(excess_below, excess_above) > -ROUNDING * mass)
+
+
 @kernel
 def _median_of_columns(
     X: Rows, weights: Vector, rows: Indices, start: int, stop: int, center: OutVector
 ) -> None:
+    """A median is seldom far from the last one, which `center` holds. So the selection is made
+    among the values near that (Floyd and Rivest 1975), and among all only if those miss it."""
     n = len(rows)
-    columns = np.empty((min(STRIPE, stop - start), n + DOUBLES))
-    probes = np.empty(PROBES)
     given = np.empty(n)
-    scratch = np.empty(n + DOUBLES)
     mass = 0.0
     for i in range(n):
-        given[i] = weights[rows[i]]
+        given[i] = weights[as_index(rows[i])]
         mass += given[i]
+    stripe = np.empty((n, STRIPE))
+    near = np.empty((STRIPE, n), np.int32)
+    values = np.empty(n + DOUBLES)
+    masses = np.empty(n + DOUBLES)
+    probes = np.empty(PROBES)
     for first in range(start, stop, STRIPE):
         width = min(STRIPE, stop - first)
-        for i in range(n):
-            for j in range(width):
-                columns[j, i] = X[as_index(rows[i]), as_index(first + j)]
+        table = np.zeros((HIGH + 1, STRIPE))
         for j in range(width):
-            for i in range(n):
-                scratch[i] = given[i]
-            center[first + j] = _median(columns[j], scratch, n, mass, probes)
+            table[GUESS, j] = center[first + j]
+        _gather(X, rows, first, stripe)
+        _balance(stripe, given, table)
+        moved = 0  # a bit for each column
+        for j in range(width):
+            moved |= _set_window(table, j, mass, n) << j
+        counts = np.zeros(STRIPE, np.int32)
+        _find_near(stripe, table, moved, near, counts)
+
+        for j in range(width):
+            if not moved >> j & 1:
+                continue
+            count = as_int(counts[j])
+            within = 0.0
+            wanted = mass / 2 - table[BELOW, j]
+            for i in range(count):
+                values[i] = stripe[as_index(near[j, i]), j]
+                masses[i] = given[as_index(near[j, i])]
+                within += masses[i]
+                wanted += masses[i] * (values[i] < table[GUESS, j])
+            if not 0 < wanted < within:
+                for i in range(n):
+                    values[i] = stripe[i, j]
+                    masses[i] = given[i]
+                count = n
+                within = mass
+                wanted = mass / 2
+            center[first + j] = _select(values, masses, count, within, wanted, probes)
 
 
 def _median_of_long(column: Array, weights: Array, rows: Array, check: Callable[[], None]) -> float:
@@ -133,7 +234,7 @@ def _median_of_long(column: Array, weights: Array, rows: Array, check: Callable[
         pieces.append((np.array([pivot]), np.array([mass - kept_mass])))
     check()
     values, masses = map(np.concatenate, zip(*pieces, strict=True))
-    median = np.empty(1)
+    median = values[:1].astype(np.float64)
     _median_of_columns(values.reshape(n, 1), masses, np.arange(n, dtype=np.int32), 0, 1, median)
     return float(median[0])
 
@@ -141,7 +242,10 @@ def _median_of_long(column: Array, weights: Array, rows: Array, check: Callable[
 def median_of_rows(
     X: Array, weights: Array, rows: Array, center: Array, check: Callable[[], None] = lambda: None
 ) -> None:
-    """Fill `center`, (d,), with the weighted median of `X[rows]`. `check` may cancel it."""
+    """Move `center`, (d,), from any finite values to the weighted median of `X[rows]`.
+
+    `check` may cancel it.
+    """
     d = len(center)
     if len(rows) > CELLS:
         for j in range(d):

@@ -106,10 +106,11 @@ def aim(
 
 
 @kernel
-def take_steps(X: Matrix, weights: Vector, rule: RuleType, until: int, shared: SharedType) -> None:
+def take_steps(X: Matrix, weights: Vector, rule: RuleType, until: int, shared: SharedType) -> bool:
     """Label the rows, then step until the centres settle, or a step needs more care, or `until`.
 
-    Any number of threads may join in, at any time. The steps have ended once all have returned.
+    Any number of threads may join in, at any time. Says whether the steps have ended. If not, this
+    thread has given up waiting for one that is held up, and that one ends them.
     """
     counters = shared.counters
     pieces = len(shared.counts)
@@ -127,6 +128,7 @@ def take_steps(X: Matrix, weights: Vector, rule: RuleType, until: int, shared: S
                 atomics.add(counters, OFFERED, pieces)
             else:
                 atomics.add(counters, HAS_ENDED, 1)
+    return bool(atomics.read(counters, HAS_ENDED))
 
 
 @allocating
