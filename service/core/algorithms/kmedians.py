@@ -11,7 +11,7 @@ from service.core.rows import Points, group
 from service.core.states import State
 from service.core.types import Cost, Floats, Ints
 
-CELLS_A_TASK = 2**16
+CELLS_A_TASK = 2**18
 ROW_BYTES = 40  # a row's place in the order by cluster, and its weight and value while selecting
 STRIPE_BYTES = 64  # a row's copied columns
 SLOWDOWN = 2  # against k-means: no matrix product gives Manhattan distances

@@ -26,11 +26,13 @@ from service.core.kernels.lanes import (
     load_eight,
     lowest_bit,
     multiply_add,
+    prefetch,
     store,
     total,
 )
 
 STRIPE = 8  # columns that are worked on together, in one vector
+AHEAD = 32  # rows that are asked of the memory before they are copied
 GUESS, BELOW, ABOVE, DEVIATIONS, LOW, HIGH = range(6)  # the rows of a stripe's table
 ROUNDING = 1e-9  # of a sum of weights, as a share
 # To pass a share of a Gaussian's weight, its middle moves by pi mean deviations times that share.
@@ -104,6 +106,9 @@ def _gather(X: Array, rows: Array, first: int, stripe: Array) -> None:
     """Copy the rows' eight values from column `first` on. Any past a row's end are never used."""
     d = X.shape[1]
     for i, row in enumerate(rows):
+        later = rows[min(i + AHEAD, len(rows) - 1)] * d + first
+        prefetch(X, later)
+        prefetch(X, later + STRIPE - 1)
         place = row * d + first
         if place + STRIPE <= X.size:
             store(stripe, i * STRIPE, load_eight(X, place))

@@ -29,6 +29,7 @@ from service.core.kernels.lanes import (
     maximum,
     minimum,
     multiply_add,
+    prefetch,
     sqrt,
     store,
     store_transposed,
@@ -38,6 +39,8 @@ from service.core.kernels.tiles import MANHATTAN, PRODUCT, SPARE_ROWS, aligned, 
 ROUNDING = 2.0**-24  # the relative error of one float32 operation
 LEAST_REACH = 1e-150  # keeps the square of the scale finite
 UNDERFLOW = 1e-30  # more than float32 can lose to subnormal numbers
+LONG_ROW = 16  # values
+PREFETCHED = 64  # of a row's values, at most: more would push each other out of the cache
 # What the screen reports for each lane.
 LABEL, MARGIN, CEILING = range(3)
 
@@ -60,6 +63,15 @@ def _frame(X: Array, rows: Array, centers: Array) -> tuple[Array, float]:
 
 
 @inner
+def _prefetch_eight(X: Array, rows: Array, start: int) -> None:
+    """The processor foresees only a run of short rows. Others would each wait for the memory."""
+    d = X.shape[1]
+    for j in range(0, min(d, PREFETCHED) + 7, 8):
+        for i in range(8):
+            prefetch(X, rows[as_index(start + i)] * d + min(j, d - 1))
+
+
+@inner
 def _pack(X: Array, rows: Array, start: int, origin: Array, scale: float, tile: Array) -> None:
     """Fill a float32 tile with `rows[start:]`, shifted and scaled. The last row pads it."""
     d = X.shape[1]
@@ -69,6 +81,8 @@ def _pack(X: Array, rows: Array, start: int, origin: Array, scale: float, tile: 
         r0, r1, r2 = rows[min(at, last)], rows[min(at + 1, last)], rows[min(at + 2, last)]
         r3, r4, r5 = rows[min(at + 3, last)], rows[min(at + 4, last)], rows[min(at + 5, last)]
         r6, r7 = rows[min(at + 6, last)], rows[min(at + 7, last)]
+        if at + SINGLES + 8 <= len(rows) and (len(rows) < len(X) or d >= LONG_ROW):
+            _prefetch_eight(X, rows, at + SINGLES)
         if d < 8:
             for j in range(d):
                 for i, row in enumerate((r0, r1, r2, r3, r4, r5, r6, r7)):
