@@ -13,9 +13,18 @@ import orjson
 
 
 def log(event: str, **facts: Any) -> None:
+    write_lines(line_of(event, **facts))
+
+
+def line_of(event: str, **facts: Any) -> bytes:
+    # `round` would go by way of decimal digits, and take as long as all the rest.
+    moment = time.time_ns() // 1_000_000 / 1000
+    return orjson.dumps({"time": moment, "event": event, **facts}) + b"\n"
+
+
+def write_lines(lines: bytes) -> None:
     with suppress(OSError):  # a full disk must not fail the request
-        line = orjson.dumps({"time": round(time.time(), 3), "event": event, **facts})
-        sys.stderr.buffer.write(line + b"\n")
+        sys.stderr.buffer.write(lines)
         sys.stderr.buffer.flush()
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import re
+import select
 import time
 from functools import cached_property
 
@@ -10,12 +11,13 @@ from fastapi import FastAPI, Request
 from starlette.types import Message, Receive, Scope, Send
 
 from service.api import metrics, problems
+from service.api.batches import Batch
 from service.api.guard import Guard
 from service.api.rows import RowsRoute
 from service.api.state import Service
 from service.budget import Claim
 from service.errors import Cancelled, PartitaError
-from service.logs import log, log_failure
+from service.logs import line_of, log_failure, write_lines
 from service.settings import Settings
 
 _USABLE_ID = re.compile(rb"[\w.:-]{1,64}")
@@ -34,6 +36,11 @@ class Gateway:
     def service(self) -> Service:
         """The app makes it at start-up, before any request."""
         return self.app.state.service  # type: ignore[no-any-return]
+
+    @cached_property
+    def lines(self) -> Batch:
+        """Of the log. A pipe keeps so many bytes together, whatever other workers write."""
+        return Batch(write_lines, select.PIPE_BUF)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -58,13 +65,14 @@ class Gateway:
         seconds = time.perf_counter() - started
         status = scope.get("sent_status", outflow.status)  # the protocol answers slow uploads
         metrics.timer(operation, status).observe(seconds)
-        log(
+        line = line_of(
             "request",
             request_id=request_id.decode(),
             operation=operation,
             status=status,
-            ms=round(seconds * 1e3, 2),
+            ms=round(seconds * 1e5) / 100,
         )
+        self.lines.write(line)
 
     async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Rows go straight to their route: FastAPI's layers add a third to a one-row predict."""

@@ -39,7 +39,7 @@ def _authority(text: bytes) -> Authority:
 
 def _key(setting: str) -> Key:
     secret = setting.removesuffix(":predict")
-    return Key(hashlib.sha256(secret.encode()).digest(), only_predicts=secret != setting)
+    return Key(hashlib.blake2s(secret.encode()).digest(), only_predicts=secret != setting)
 
 
 class Guard:
@@ -80,7 +80,7 @@ class Guard:
     def _check_key(self, authorization: bytes, path: str) -> None:
         scheme, _, token = authorization.partition(b" ")
         token = token.strip()
-        digest = hashlib.sha256(token).digest()
+        digest = hashlib.blake2s(token).digest()
         matches = [key for key in self.keys if hmac.compare_digest(key.digest, digest)]
         if scheme.lower() != b"bearer" or not token or not matches:
             raise Unauthorized("Send a valid API key, as `Authorization: Bearer KEY`.")

@@ -4,18 +4,21 @@
 - Ignoring an offer to upgrade. Java's HttpClient and `curl --http2` make one, and httptools then
   skips the body. uvicorn's h11 protocol reads it, but takes 60% more time for a one-row predict.
 - Handing a large body straight to its reader, which saves two copies: 15% of an npy upload's time.
+- Sending a short answer in one write, and setting no timer for each request.
 
 This leans on uvicorn's internals, so pyproject.toml pins its version, and
 tests/api/test_protocol.py tries each part.
 """
 
 import asyncio
+import time
 from typing import Any
 
 import httptools
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from service.api import problems
+from service.api.batches import Outlet
 from service.errors import TooSlow
 from service.logs import log
 from service.settings import Settings
@@ -49,7 +52,8 @@ class Protocol(HttpToolsProtocol):
         super().__init__(**arguments)
         self.settings = settings
         self.patience = Patience(settings)
-        self.check_seconds = settings.stall_seconds / CHECKS_PER_STALL
+        self.check_seconds = min(settings.stall_seconds, self.timeout_keep_alive) / CHECKS_PER_STALL
+        self.idle_since: float | None = None  # the last answer, if nothing has come after it
         self.in_head = False
         self.head_bytes = 0
         self.received = 0  # bytes since the last check
@@ -57,6 +61,7 @@ class Protocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.transport = Outlet(transport)  # type: ignore[assignment]
         self.next_check = self.loop.call_later(self.check_seconds, self._check_pace)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -64,7 +69,7 @@ class Protocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
+        self.idle_since = None
         self.received += len(data)
         try:
             self._parse(data)
@@ -119,6 +124,16 @@ class Protocol(HttpToolsProtocol):
         else:
             super().on_body(body)
 
+    def on_response_complete(self) -> None:
+        """As uvicorn's, but it is `_check_pace` that closes an idle connection."""
+        if self.transport.is_closing():
+            return
+        self.flow.resume_reading()
+        if self.pipeline:
+            self._start_asgi_task(*self.pipeline.pop())
+        else:
+            self.idle_since = time.monotonic()
+
     def _check_pace(self) -> None:
         """One timer for each connection costs far less than one for each request."""
         self.next_check = self.loop.call_later(self.check_seconds, self._check_pace)
@@ -133,12 +148,14 @@ class Protocol(HttpToolsProtocol):
         self.received = 0
         if self.patience.seconds <= 0:
             self._drop()
+        elif self.idle_since and time.monotonic() > self.idle_since + self.timeout_keep_alive:
+            self.transport.close()
 
     def _waits_for_request(self) -> bool:
-        """Whether it is the client's turn to send. An idle connection has uvicorn's own timer."""
+        """Whether it is the client's turn to send. An idle connection has a limit of its own."""
         cycle = self.cycle
         if cycle is None or cycle.response_complete:
-            return self.timeout_keep_alive_task is None
+            return self.idle_since is None
         held_back = self.flow.read_paused or cycle.waiting_for_100_continue
         return cycle.more_body and not held_back
 

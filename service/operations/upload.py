@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from functools import cache
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
 from pydantic import ValidationError
 
@@ -129,7 +130,7 @@ def _known(options: ReadOptions, model: Model | None) -> Known:
 def _from_text(fields: list[tuple[str, str]], kind: type[Asked], allowance: Allowance) -> Asked:
     """The options of a query or a form, where a list repeats its key."""
     if not fields:
-        return kind()
+        return cast(Asked, _no_options(kind))
     texts = defaultdict(list)
     given: dict[str, Any] = {}
     for name, value in fields:
@@ -145,6 +146,12 @@ def _from_text(fields: list[tuple[str, str]], kind: type[Asked], allowance: Allo
         else:
             given[name] = values[0]
     return _validated(kind, given, allowance)
+
+
+@cache
+def _no_options(kind: type[Asked]) -> Any:
+    """One serves every request, since options are only ever changed in copies."""
+    return kind()
 
 
 def _json_text(name: str, text: str, allowance: Allowance) -> Any:

@@ -1,5 +1,6 @@
 """What every format is read into."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,16 +22,18 @@ Pieces = Iterable[list[pl.Series]]  # columns, a run of rows at a time
 
 def unique_names(cells: Iterable[str]) -> list[str]:
     """Empty and repeated names are filled in as pandas does."""
-    names = []
+    names = list(map(str.strip, cells))
+    if all(names) and len(set(names)) == len(names):
+        return names
     seen = Counter[str]()
-    for position, cell in enumerate(cells):
-        stem = cell.strip() or f"Unnamed: {position}"
+    for position, given in enumerate(names):
+        stem = given or f"Unnamed: {position}"
         name = stem
         while seen[name]:
             seen[stem] += 1
             name = f"{stem}_{seen[stem]}"
         seen[name] += 1
-        names.append(name)
+        names[position] = name
     return names
 
 
@@ -71,6 +74,20 @@ class Dialect(NamedTuple):
     is_decimal_given: bool = False  # by the option, and not by the file's separator
 
 
+class LazyColumns(Sequence[pl.Series]):
+    """Columns that can give their plain numbers without the cost of making a series."""
+
+    n: int  # rows
+
+    @abstractmethod
+    def numbers(self, positions: Sequence[int]) -> Floats | None:
+        """As `Table.numbers`."""
+
+    @abstractmethod
+    def others(self) -> list[pl.Series]:
+        """The columns that hold anything but plain numbers."""
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Rows as a matrix of floats, with NaN for missing, or as columns of any type."""
@@ -94,7 +111,9 @@ class Table:
 
     @property
     def n(self) -> int:
-        return len(self.cells if isinstance(self.cells, np.ndarray) else self.cells[0])
+        if isinstance(self.cells, np.ndarray):
+            return len(self.cells)
+        return self.cells.n if isinstance(self.cells, LazyColumns) else len(self.cells[0])
 
     @property
     def width(self) -> int:
@@ -140,6 +159,15 @@ class Table:
                 "text, or leave it out."
             )
         return self._column(position)
+
+    def numbers(self, positions: Sequence[int]) -> Floats | None:
+        """(n, positions) with NaN for missing, if that is to be had sooner than the columns are."""
+        return self.cells.numbers(positions) if isinstance(self.cells, LazyColumns) else None
+
+    def text_columns(self) -> list[pl.Series]:
+        assert not isinstance(self.cells, np.ndarray)
+        columns = self.cells.others() if isinstance(self.cells, LazyColumns) else self.cells
+        return [column for column in columns if isinstance(column.dtype, pl.String)]
 
     def _column(self, position: int) -> pl.Series:
         if isinstance(self.cells, np.ndarray):

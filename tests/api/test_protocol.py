@@ -1,15 +1,22 @@
 """Offers to upgrade, and clients that are slow to send or to read."""
 
+import asyncio
 import json
+import re
 import select
+import socket
 import subprocess
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
+import uvicorn
+from fastapi import Response
+from uvicorn.server import ServerState
 
-from service.api.protocol import Patience
+from service.api.protocol import Patience, Protocol
 from service.settings import Settings
 from tests.data import EIGHT, noise
 from tests.server import Server, npy, ok, until
@@ -125,3 +132,45 @@ def test_an_unread_answer_is_claimed_until_it_is_dropped(strict):
         assert strict.events("slow_client")[-1]["direction"] == "download"
         assert wire.socket.recv(12) == b"HTTP/1.1 200"
     ok(strict.api.try_predict("two", EIGHT))
+
+
+def test_an_answer_without_a_body_is_sent_whether_or_not_the_connection_stays(strict):
+    for connection in ("keep-alive", "close"):
+        with Wire(strict) as wire:
+            wire.ask("HEAD /nothing", f"Connection: {connection}")
+            head = wire.socket.recv(2**16)
+        assert head.startswith(b"HTTP/1.1 404")
+        assert head.endswith(b"\r\n\r\n")
+
+
+def test_pipelined_requests_are_answered_in_order(strict):
+    with Wire(strict) as wire:
+        wire.send(
+            b"HEAD /nothing HTTP/1.1\r\n\r\nGET /healthz HTTP/1.1\r\nConnection: close\r\n\r\n"
+        )
+        answers = b"".join(iter(lambda: wire.socket.recv(2**16), b""))
+    assert re.findall(rb"HTTP/1.1 (\d+)", answers) == [b"404", b"200"]
+
+
+def test_an_idle_connection_is_closed_at_its_own_limit():
+    async def app(scope, receive, send):
+        await Response(b"answer")(scope, receive, send)
+
+    async def seconds_until_closed():
+        config = uvicorn.Config(app, timeout_keep_alive=0.3, log_config=None)
+        settings = Settings().model_copy(update={"stall_seconds": 0.1})
+        protocol = partial(
+            Protocol, settings, config=config, server_state=ServerState(), app_state={}
+        )
+        loop = asyncio.get_running_loop()
+        ours, theirs = socket.socketpair()
+        started = time.monotonic()
+        with ours:
+            ours.sendall(b"GET / HTTP/1.1\r\n\r\n")
+            await loop.connect_accepted_socket(protocol, theirs)
+            reader, writer = await asyncio.open_connection(sock=ours)
+            assert (await asyncio.wait_for(reader.read(), 30)).endswith(b"answer")
+            writer.close()
+        return time.monotonic() - started
+
+    assert asyncio.run(seconds_until_closed()) >= 0.3

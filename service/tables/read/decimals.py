@@ -44,23 +44,24 @@ def with_decimal_mark(table: Table, reading: Reading) -> Table:
         return replace(table, dialect=given)
     if table.dialect.is_decimal_fixed:
         return table
-    mark = _evident_mark(list(table.cells), reading.allowance)
+    mark = _evident_mark(table, reading.allowance)
     if not mark and table.is_sheet:
         mark = reading.known.decimal
     return replace(table, dialect=table.dialect._replace(decimal=mark)) if mark else table
 
 
-def _evident_mark(columns: Sequence[pl.Series], allowance: Allowance) -> str | None:
+def _evident_mark(table: Table, allowance: Allowance) -> str | None:
     """The mark that the unambiguous columns agree on."""
     marks = set()
     has_marks = False
-    for text in (column for column in columns if isinstance(column.dtype, pl.String)):
+    for text in table.text_columns():
         allowance.run.check()
         cells = _numeric_sample(text)
         has_marks = has_marks or "." in cells or "," in cells
         shown = (mark_shown(digits[0]) for digits in _MARKED_DIGITS.finditer(cells))
         marks.add(next(filter(None, shown), None))
-    if has_marks and any(_has_fractions(column) for column in columns if column.dtype.is_float()):
+    floats = (column for column in table.cells if column.dtype.is_float())
+    if has_marks and any(map(_has_fractions, floats)):
         marks.add(".")
     marks.discard(None)
     return marks.pop() if len(marks) == 1 else None

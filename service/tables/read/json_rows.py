@@ -22,7 +22,7 @@ from service.tables.read.json_pieces import (
     parsing,
     too_many_values,
 )
-from service.tables.read.records import Records
+from service.tables.read.records import FewRecords, Records
 from service.tables.read.unpacking import count_bytes
 from service.tables.table import Table
 
@@ -60,7 +60,7 @@ def read_json(body: bytes, allowance: Allowance) -> Document:
     if isinstance(data, Records) and records is None:  # pandas' "split"
         options = {key: members[key] for key in members if key not in ("columns", "index")}
         return Document(options, data.table("data[{}]".format))
-    if data is not None or not isinstance(records, Records | None):
+    if data is not None or not isinstance(records, Records | FewRecords | None):
         raise Invalid("Send the rows as one list: either `data` or `records`.")
     if names is not None:
         raise Invalid("`feature_names` names the columns of `data`. Records name their own.")
@@ -86,6 +86,9 @@ def _read_whole(body: bytes, start: int, allowance: Allowance) -> dict[str, Any]
         raise Invalid(_NOT_AN_OBJECT)
     for key, collector in (("data", Data), ("records", Records)):
         if not isinstance(rows := members.get(key), list):
+            continue
+        if key == "records" and FewRecords.suit(rows):
+            members[key] = FewRecords(rows, allowance)
             continue
         names = split_names(members, body) if key == "data" and rows else None
         if names and isinstance(rows[0], list) and len(rows[0]) == len(names):

@@ -1,6 +1,6 @@
 """JSON objects, gathered into columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from service.core.types import FLOAT_BYTES
+from service.core.types import FLOAT_BYTES, Floats
 from service.errors import Invalid
 from service.phrases import fold, quoted
 from service.tables.allowance import TEXT_CELL_BYTES, Allowance
 from service.tables.read.json_data import spelt
-from service.tables.table import Table, unique_names
+from service.tables.table import LazyColumns, Table, unique_names
 
 _SERIES_BYTES = 1000  # what Polars keeps for a piece, whatever its length
 _NULL = type(None)
+_PLAIN = {int, float, _NULL}
 _EXACT_IN_FLOATS = 2**53
 
 
@@ -91,7 +92,7 @@ class Records:
         return Table(
             [self._joined(column.pieces) for column in columns] or np.empty((0, 0)),
             names,
-            lambda row, name: f"{place(row)}, key {quoted(name)}",
+            _by_key(place),
             absent={
                 name: column.first_absent
                 for name, column in zip(names, columns, strict=True)
@@ -117,6 +118,57 @@ class Records:
         return _texts(piece.to_list())
 
 
+class FewRecords(LazyColumns):
+    """A tiny body's records, which all have the same keys. Its table is the one `Records` makes.
+
+    A series for each column would cost a one-row predict more than all the rest of it.
+    """
+
+    def __init__(self, records: list[dict[str, Any]], allowance: Allowance) -> None:
+        self.n = len(records)
+        self.keys = list(records[0])
+        allowance.check_shape(self.n, len(self.keys))
+        allowance.keep((TEXT_CELL_BYTES * self.n + _SERIES_BYTES) * len(self.keys))
+        self.columns = list(zip(*map(dict.values, records), strict=True))
+        self.types = [set(map(type, values)) for values in self.columns]
+        self.with_others = {
+            position
+            for position, types in enumerate(self.types)
+            if not types <= _PLAIN or (len(types) > 1 and _any_is_long(self.columns[position]))
+        }
+        self._made: dict[int, pl.Series] = {}
+
+    @staticmethod
+    def suit(records: list[Any]) -> bool:
+        are_objects = set(map(type, records)) == {dict} and all(records)
+        return are_objects and len(set(map(tuple, records))) == 1
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __getitem__(self, position: Any) -> Any:
+        if position not in self._made:
+            values = list(self.columns[position])
+            self._made[position] = _series(values, self.types[position] - {_NULL})
+        return self._made[position]
+
+    def numbers(self, positions: Sequence[int]) -> Floats | None:
+        if not self.with_others.isdisjoint(positions):
+            return None
+        return np.array([self.columns[position] for position in positions], np.float64).T.copy()
+
+    def others(self) -> list[pl.Series]:
+        return [self[position] for position in sorted(self.with_others)]
+
+    def table(self, place: Callable[[int], str]) -> Table:
+        with_floats = frozenset(j for j, types in enumerate(self.types) if float in types)
+        return Table(self, unique_names(self.keys), _by_key(place), point_columns=with_floats)
+
+
+def _by_key(place: Callable[[int], str]) -> Callable[[int, str], str]:
+    return lambda row, name: f"{place(row)}, key {quoted(name)}"
+
+
 def _renamed(record: dict[str, Any], respelt: dict[str, str]) -> dict[str, Any]:
     """A record that has both spellings of a key keeps them apart."""
     return {
@@ -136,6 +188,10 @@ def _has_long_numbers(numbers: pl.Series) -> bool:
     return (numbers.abs() >= _EXACT_IN_FLOATS).any()
 
 
+def _any_is_long(numbers: Sequence[float | None]) -> bool:
+    return any(abs(number) >= _EXACT_IN_FLOATS for number in numbers if number)
+
+
 def _series(values: list[Any], types: set[type]) -> pl.Series:
     """Numbers, lists of numbers, or else text: nothing is coerced to a number here."""
     if not types:
@@ -147,7 +203,7 @@ def _series(values: list[Any], types: set[type]) -> pl.Series:
         return pl.Series(values, dtype=pl.String)
     if types != {list}:
         return _texts(values)
-    if set(map(type, chain.from_iterable(filter(None, values)))) - {int, float, _NULL}:
+    if set(map(type, chain.from_iterable(filter(None, values)))) - _PLAIN:
         return _texts(values)
     if None not in values and len(set(map(len, values))) == 1 and values[0]:
         return pl.Series(np.array(values, np.float64)).arr.to_list()

@@ -20,6 +20,7 @@ from service.tables.recipe.choice.columns import choose_columns
 from service.tables.recipe.encoding import encode_columns, take_numbers
 from service.tables.recipe.gaps import GapCounts
 from service.tables.recipe.kinds import Column, Kind, Number, kind_from_plain
+from service.tables.recipe.kinds.number import without_codes
 from service.tables.recipe.kinds.vector import Vector
 from service.tables.table import MOST_FAULTS, NameIndex, Table, default_names
 
@@ -187,6 +188,8 @@ class Recipe:
         """The columns' positions: by name where both sides have names, and otherwise in order."""
         if table.header is None and table.width == len(self.columns) and not self._is_shuffled:
             return range(table.width)
+        if table.header == self.columns and not table.absent:
+            return range(table.width)
         found = [table.find(name) for name in self.columns]
         positions = [position for position in found if position is not None]
         is_complete = len(positions) == len(found)
@@ -231,6 +234,8 @@ class Recipe:
         na_values = [*self.na_values, *more_na_values]
         if table.matrix is not None and self._keeps_numbers:
             values = take_numbers(table.matrix, positions, na_values, allowance)
+        elif self._keeps_numbers and (numbers := table.numbers(positions)) is not None:
+            values = without_codes(numbers, na_values, allowance)
         else:
             columns = [Column(table, position, na_values, allowance) for position in positions]
             values = encode_columns(columns, self.kinds, notices, allowance)

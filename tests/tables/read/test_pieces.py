@@ -10,6 +10,9 @@ import pytest
 
 from service.errors import Malformed, TooLarge
 from service.tables.read import json_pieces, json_rows, regular
+from service.tables.read.records import FewRecords
+from service.tables.recipe.kinds import Column
+from service.tables.recipe.kinds.number import as_numbers
 from service.tables.table import Dialect
 from tests.tables.direct import allowance, read
 
@@ -97,3 +100,36 @@ def test_a_long_cell_refuses_no_file():
 def test_the_dialect_is_kept():
     dialect = read("\ufeffname;x\nAnn;10,5\nBob;80,25\n").dialect
     assert dialect == Dialect(separator=";", decimal=",", has_bom=True)
+
+
+CELLS = [
+    [1, -2, 30],
+    [1, 2.5, None],
+    [None],
+    [2**63 + 1, 0.5],
+    [True, False, None],
+    ["1,5", "2", 3.25],
+    ["1.234", "7"],
+    ["red", "blue", None, 4],
+    [[1, 2], [3.5, None]],
+]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_few_records_are_read_as_many_are(monkeypatch, seed):
+    rng = random.Random(seed)
+    keys = rng.sample(["a", "A", " a", "", "b", "c"], rng.randint(1, 4))
+    kinds = {key: rng.choice(CELLS[: 4 if seed % 2 else None]) for key in keys}
+    records = [{key: rng.choice(kinds[key]) for key in keys} for _ in range(rng.randint(1, 4))]
+    few = read(json.dumps(records), "json")
+    monkeypatch.setattr(json_rows, "TINY_BYTES", 0)
+    many = read(json.dumps(records), "json")
+
+    assert isinstance(few.cells, FewRecords)
+    for field in ("n", "header", "dialect", "point_columns", "absent"):
+        assert getattr(few, field) == getattr(many, field)
+    for position, (ours, theirs) in enumerate(zip(few.cells, many.cells, strict=True)):
+        assert ours.equals(theirs, check_dtypes=True)
+        if (numbers := few.numbers([position])) is not None:
+            plain = as_numbers(Column(many, position, (), allowance()))
+            np.testing.assert_array_equal(numbers[:, 0], plain)

@@ -41,6 +41,8 @@ class Number(Kind):
 
 def as_numbers(column: Column) -> Floats:
     """(n,), with NaN for missing. A duration is in seconds."""
+    if (plain := column.table.numbers([column.position])) is not None:
+        return plain[:, 0]
     cells = column.cells
     if cells.dtype == pl.Float64 and len(cells) <= CONVERTED_ROWS:
         return cells.to_numpy()

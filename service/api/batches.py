@@ -1,0 +1,53 @@
+"""Small writes, gathered until the event loop's turn ends.
+
+A write costs a one-row predict about a tenth of its time, and much less beside other writes.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+
+class Batch:
+    """Passes on whole pieces in order, joined to at most `most_bytes`. Only the loop calls it."""
+
+    def __init__(self, send: Callable[[bytes], object], most_bytes: int) -> None:
+        self.send = send
+        self.most_bytes = most_bytes
+        self.call_soon = asyncio.get_running_loop().call_soon
+        self.waiting = b""
+
+    def write(self, piece: bytes) -> None:
+        if len(self.waiting) + len(piece) > self.most_bytes:
+            self.flush()
+        if len(piece) > self.most_bytes:
+            self.send(piece)
+            return
+        if not self.waiting:
+            self.call_soon(self.flush)
+        self.waiting += piece
+
+    def flush(self) -> None:
+        if waiting := self.waiting:
+            self.waiting = b""
+            self.send(waiting)
+
+
+class Outlet(Batch):
+    """A connection's transport, on which an answer's head and body share a packet."""
+
+    MOST_BYTES = 2**16  # a longer piece meets the transport's flow control at once
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        def send(data: bytes) -> None:
+            if not transport.is_closing():
+                transport.write(data)
+
+        super().__init__(send, self.MOST_BYTES)
+        self.transport = transport
+        self.is_closing = transport.is_closing
+        self.get_write_buffer_size = transport.get_write_buffer_size
+        self.abort = transport.abort
+
+    def close(self) -> None:
+        self.flush()
+        self.transport.close()
