@@ -21,6 +21,7 @@ from benchmarks import (
     serving,
     sql,
     tables,
+    wide,
 )
 from service.core.kernels.compiler import compile_all
 
@@ -31,6 +32,7 @@ SUITES = {
         tables,
         rules,
         kmeans,
+        wide,
         line,
         bounds,
         serving,

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import warnings
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -156,35 +156,4 @@ def optima():
         )
 
 
-def embeddings():
-    import faiss
-    from superkmeans import SuperKMeans
-
-    def by_faiss(X, k, seed, **options):
-        (model := faiss.Kmeans(X.shape[1], k, seed=seed, **options)).train(X)
-        model.index.search(X, 1)
-        return model.centroids
-
-    def by_superkmeans(X, k, seed):
-        model = SuperKMeans(k, X.shape[1], seed=seed)
-        model.assign(X, centers := model.train(X))
-        return centers
-
-    yield "Rows", "Partita", "Peer", "Peer's time", "Partita's", "Speed", "Inertia"
-    for n, d, k in SHAPES[3:]:
-        X = generate("embeddings", n, d, k)
-        spherical = partial(by_faiss, X, k, spherical=True, max_points_per_centroid=n)
-        rivals = [
-            ({"effort": "fast"}, "faiss", partial(by_faiss, X, k)),
-            ({"effort": "fast"}, "superkmeans", partial(by_superkmeans, X, k)),
-            ({"metric": "cosine"}, "faiss, spherical, all rows", spherical),
-            ({"metric": "cosine", "max_iter": 25}, "the same, which also stops at 25", spherical),
-        ]
-        for plan, name, rival in rivals:
-            peer, ours = race(rival, lambda seed: core_fit(X, seed, k=k, **plan).centers)
-            costs = ([inertia(X, centers) for centers in each.result] for each in (ours, peer))
-            asked = " ".join(f"`{key}={value}`" for key, value in plan.items())
-            yield shape(n, d, k), asked, name, *compared(peer, ours), excess(*costs)
-
-
-SUITES = [lloyd, lloyd_on_avx2, default_fit, optima, embeddings]
+SUITES = [lloyd, lloyd_on_avx2, default_fit, optima]

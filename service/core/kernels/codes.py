@@ -19,6 +19,7 @@ from service.core.kernels.compiler import (
     Rows,
     SingleMatrix,
     Vector,
+    allocating,
     as_index,
     as_int,
     inner,
@@ -65,6 +66,14 @@ STEP, LENGTH, LOSS = range(3)
 LABEL, LOWEST, SECOND, CEILING, REACH, MARGIN = range(6)
 
 
+@allocating
+def _zeros(width: int) -> Array:
+    zeros = aligned(1, width, np.float32)
+    for j in range(0, width, SINGLES):
+        store(zeros, j, filled(zeros, 0))
+    return zeros
+
+
 @inner
 def _encode(
     X: Array, i: int, later: int, origin: Array, offset: Array, codes: Array, scales: Array, n: int
@@ -99,7 +108,7 @@ def _encode(
 @kernel
 def encode(centers: Matrix, origin: Vector, codes: OutIndexTable, scales: OutSingleMatrix) -> None:
     """Fill a row of `codes`, whose bytes make whole vectors, and a column of `scales` for each."""
-    offset = np.zeros((1, 4 * codes.shape[1]), np.float32)
+    offset = _zeros(4 * codes.shape[1])
     for c in range(len(centers)):
         _encode(centers, c, c + 1, origin, offset, codes, scales, c)
 
@@ -197,7 +206,7 @@ def _decide(X: Array, i: int, centers: Array, listed: Array, reach: float) -> tu
     label = as_int(listed[0])
     best = second = np.inf
     for c in listed:
-        exact = distance(X, i, centers, c, False)
+        exact = distance(X, i, centers, as_int(c), False)
         label = c if exact < best else label
         second = min(second, max(best, exact))
         best = min(best, exact)
@@ -224,9 +233,7 @@ def nearest_by_codes(
     """
     k, d = centers.shape
     rounding = 4 * (d + 16) * ROUNDING  # of a bound, as a share of |x|^2 + |c|^2
-    offset = aligned(1, 4 * center_codes.shape[1], np.float32)
-    for j in range(0, offset.shape[1], SINGLES):
-        store(offset, j, filled(offset, 0))
+    offset = _zeros(4 * center_codes.shape[1])
     codes = aligned(SINGLES, center_codes.shape[1], np.int32)
     scales = aligned(3, SINGLES, np.float32)
     tile = aligned((d + 3) // 4, SINGLES, np.int32)
@@ -243,8 +250,9 @@ def nearest_by_codes(
                 labels[n] = CROWDED
             return crowded + len(rows) - start
         for lane in range(SINGLES):
-            later = rows[min(start + lane + ROWS_AHEAD, last)]
-            _encode(X, rows[min(start + lane, last)], later, origin, offset, codes, scales, lane)
+            i = as_int(rows[min(start + lane, last)])
+            later = as_int(rows[min(start + lane + ROWS_AHEAD, last)])
+            _encode(X, i, later, origin, offset, codes, scales, lane)
         _multiply(codes, tile, center_codes, excess, bounds)
         _bound(scales, center_scales, rounding, bounds, notes)
         _judge(scales, center_scales, rounding, notes)
@@ -255,8 +263,9 @@ def nearest_by_codes(
                 labels[n] = notes[LABEL, lane]
                 margins[n] = notes[MARGIN, lane]
             elif counts[lane] <= room:
+                i = as_int(rows[n])
                 listed = lists[lane, : counts[lane]]
-                labels[n], margins[n] = _decide(X, rows[n], centers, listed, notes[REACH, lane])
+                labels[n], margins[n] = _decide(X, i, centers, listed, notes[REACH, lane])
             else:
                 labels[n] = CROWDED
                 crowded += 1

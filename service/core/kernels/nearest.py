@@ -147,10 +147,10 @@ def nearest(
     """For each of `rows`, fill in its nearest centre (the lowest of a tie) and its margin."""
     k, d = centers.shape
     origin, scale = _frame(X, rows, centers)
-    origins = origin.reshape(1, d)
     factor = scale if manhattan else -2 * scale
     screened = np.empty((k, d), np.float32)
-    norms = np.zeros(k, np.float32)
+    norms = np.empty(k, np.float32)
+    origins = origin.reshape(1, d)
     for c in range(k):
         norms[c] = 0.0 if manhattan else distance(centers, c, origins, 0, False) * scale * scale
         for j in range(d):
@@ -172,7 +172,7 @@ def nearest(
                 best = np.inf
                 for c in range(k):
                     if not scores[c, lane] + norms[c] > report[CEILING, lane]:
-                        exact = distance(X, rows[start + lane], centers, c, manhattan)
+                        exact = distance(X, as_int(rows[start + lane]), centers, c, manhattan)
                         if exact < best:
                             label = c
                             best = exact
@@ -185,5 +185,5 @@ def own_distances(X: Rows, labels: Indices, centers: Matrix, manhattan: bool) ->
     """Each row's squared or Manhattan distance to the centre that it is labelled with."""
     result = np.empty(len(X))
     for i in range(len(X)):
-        result[i] = distance(X, i, centers, labels[i], manhattan)
+        result[i] = distance(X, i, centers, as_int(labels[i]), manhattan)
     return result
