@@ -17,15 +17,19 @@ BATCH_ROWS_PER_CLUSTER = 32
 MOST_BATCHES = 8
 BATCHES_WORK = 2**35  # multiply-adds for them all, or half of a pass over every row if that is more
 OVERSHOOT = 0.5  # how far past the means each step but the last goes
-# A centre stays put with this share of the mean cluster's weight. One that jumped to the mean of a
-# few wide rows would be far from all others, and never win a row again.
+# A centre's old place counts as this share of the mean cluster's weight. One that jumped to the
+# mean of a few wide rows would be far from all others, and never win a row again.
 DAMPING = 0.25
 
 
-def pilot_fit(points: Blocks, k: int, lloyd: Lloyd, init: InitName) -> Partition:
-    """All the rows, divided among centres from a quick search of a small sample."""
+def pilot_centers(points: Blocks, k: int, lloyd: Lloyd, init: InitName) -> Floats:
+    """From a quick search of a small sample."""
     sample = points.sample(max(PILOT_ROWS, PILOT_ROWS_PER_CLUSTER * k))
-    return Partition(points, LocalSearch(sample, k, lloyd, PILOT, init).best().centers)
+    return LocalSearch(sample, k, lloyd, PILOT, init).best().centers
+
+
+def pilot_fit(points: Blocks, k: int, lloyd: Lloyd, init: InitName) -> Partition:
+    return Partition(points, pilot_centers(points, k, lloyd, init))
 
 
 def coreset(pilot: Partition, size: int) -> Points:

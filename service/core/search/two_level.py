@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.kernels.draws import draw_rows
+from service.core.kernels.sums import totals
 from service.core.lloyd import Lloyd
-from service.core.partition import Partition
 from service.core.rows import Points, group
 from service.core.run import Run
 from service.core.search.local import LEAST_SEEDING_ROWS
-from service.core.search.sampling import pilot_fit
+from service.core.search.sampling import pilot_centers
 from service.core.seeding import kmeans_pp
 from service.core.types import Floats, Ints
 
@@ -60,7 +60,7 @@ class Group:
 
 def two_level_start(points: Points, k: int, lloyd: Lloyd) -> Floats:
     """(k, d). If there were too few seeds, some come twice, and Lloyd separates them."""
-    pilot = pilot_fit(points, math.ceil(k / GROUP_CENTERS), lloyd, "kmeans_pp")
+    pilot = pilot_centers(points, math.ceil(k / GROUP_CENTERS), lloyd, "kmeans_pp")
     groups = _groups(points, pilot)
     seeds = _best_seeds(groups, k, points.run)
     centers = points.run.map(lambda g: groups[g].settled(seeds[g], lloyd), range(len(groups)))
@@ -82,18 +82,20 @@ def _best_seeds(groups: list[Group], k: int, run: Run) -> list[Floats]:
     return [offers[g].seeds[kept] for g, kept in enumerate(are_kept)]
 
 
-def _groups(points: Points, pilot: Partition) -> list[Group]:
-    """The pilot's clusters, largest first, so that the threads finish together."""
-    labels, raw = pilot.rows
-    order, starts = group(labels, len(pilot.centers))
-    shares = (pilot.masses / pilot.masses.sum() + pilot.costs / (pilot.cost or 1)) / 2
+def _groups(points: Points, centers: Floats) -> list[Group]:
+    """The rows nearest to each centre, largest share first, so that the threads end together."""
+    labels, raw = points.nearest(centers)
+    order, starts = group(labels, len(centers))
+    masses = np.bincount(labels, points.given_weights, len(centers))
+    costs = totals(labels, raw, points.weights, len(centers))
+    shares = (masses / masses.sum() + costs / (costs.sum() or 1)) / 2
     groups = []
     for c in np.argsort(-shares, kind="stable"):
         rows = order[starts[c] : starts[c + 1]]
         if not len(rows):
             continue
         # Half by weight, and half by distance, which keeps outliers (Bachem and others 2018).
-        per_weight = 1 / pilot.masses[c] + raw[rows] / (pilot.costs[c] or 1)
+        per_weight = 1 / masses[c] + raw[rows] / (costs[c] or 1)
         run = replace(points.run, seed=int(points.run.rng.integers(2**63)))
         groups.append(Group(points, rows, points.weights[rows] * per_weight / 2, shares[c], run))
     return groups
