@@ -17,7 +17,8 @@ def test_splits_tried_on_a_sample_are_nearly_as_good(name, monkeypatch):
     X = HARD[name](ROWS, 3, 0)
 
     def mean_inertia():
-        return np.mean([fit(X, "bisecting", k=5, run=Run(seed)).inertia for seed in range(5)])
+        """On the corners of a cube, one seed differs from the next by a tenth."""
+        return np.mean([fit(X, "bisecting", k=5, run=Run(seed)).inertia for seed in range(50)])
 
     sampled = mean_inertia()
     monkeypatch.setattr(bisecting, "TRIAL_ROWS", EVERY_ROW)
