@@ -6,11 +6,16 @@ from typing import Any
 
 from service.core.fitting import Rows
 from service.core.placing import place
+from service.core.types import Dataset
 from service.distributed.source import open_source
 from service.operations.context import Context
 from service.operations.upload import Request, allowance_of
 from service.schemas.options import SelectOptions
-from service.tables.recipe import Learnt, learn
+from service.tables.allowance import Allowance
+from service.tables.recipe.learning import Learnt, conclude, draft, learn
+from service.tables.recipe.shedding import reads_spellings, without_encoded
+from service.tables.recipe.survey import survey
+from service.tables.write import FILE_FORMS
 
 PREPARED = 0.1  # a job's progress by then
 
@@ -26,6 +31,21 @@ def prepared_rows(
             context.progress = PREPARED
             yield prepared
     else:
-        learnt, dataset = learn(request.table, options, allowance_of(context))
+        learnt, dataset = _learn(request, options, allowance_of(context))
         context.progress = PREPARED
         yield learnt, Rows(place(dataset, options.the_metric, run))
+
+
+def _learn(
+    request: Request[Any], options: SelectOptions, allowance: Allowance
+) -> tuple[Learnt, Dataset]:
+    """Frees the body and the columns on the way, unless the answer is to repeat them."""
+    if request.wanted in FILE_FORMS:
+        return learn(request.table, options, allowance)
+    drafted = draft(request.table, options, allowance)
+    if not reads_spellings(request.table, drafted.recipe):
+        request.drop_body(allowance)
+    whole = survey(request.table, drafted.recipe, options, allowance)
+    request.drop_body(allowance)
+    request.sent = without_encoded(request.table, drafted.recipe, whole.sample, allowance)
+    return conclude(drafted, whole, options, allowance)

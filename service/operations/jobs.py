@@ -90,4 +90,5 @@ def perform(job: Job, context: Context) -> Reply:
         raise Conflict("The job's rows are no longer stored. Send it again.")
     context.claim.grow(len(body) - stated_bytes)
     upload = Upload(body, job.request["format"], job.request["fields"], job.request["wanted"])
+    del body  # so that a fit can free it
     return BY_JOB_KIND[job.kind].run(upload, context)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cache
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
@@ -48,6 +48,7 @@ class Request(Generic[Asked]):
     wanted: Wanted
     ref: str | None = None  # of the model that the route, `model` or `based_on` names
     model: Model | None = None
+    upload: Upload | None = None
 
     @property
     def table(self) -> Table:
@@ -60,6 +61,13 @@ class Request(Generic[Asked]):
         """For an operation that cannot be asked for without one."""
         assert self.model
         return self.model
+
+    def drop_body(self, allowance: Allowance) -> None:
+        """Frees the bytes that were sent. The table then forgets how its numbers were spelt."""
+        if self.upload and not self.table.lies_in_body:
+            self.sent = replace(self.table, original=None)
+            allowance.give_back(len(self.upload.body))
+            self.upload.body = b""
 
 
 class Opened(NamedTuple, Generic[Asked]):
@@ -116,7 +124,7 @@ def read_upload(
         table = read_table(body, format, reading)
     if table and options.given("source"):
         raise Invalid("Send rows or name a `source`, not both.")
-    return Request(options, table, upload.wanted, ref, model)
+    return Request(options, table, upload.wanted, ref, model, upload)
 
 
 def _known(options: ReadOptions, model: Model | None) -> Known:

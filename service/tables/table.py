@@ -16,6 +16,7 @@ from service.phrases import fold, listed, quoted
 from service.schemas.answers import Reason
 
 MOST_FAULTS = 20  # bad cells that one error lists
+LONG_ROWS = 2**17  # from here on, a column of numbers is worth freeing as soon as it can be
 
 Pieces = Iterable[list[pl.Series]]  # columns, a run of rows at a time
 
@@ -106,10 +107,12 @@ class Table:
     set_aside: Mapping[int, Reason] = field(default_factory=dict)
     # By position: the types of columns that could not be read. Their cells are null here.
     unreadable: Mapping[int, str] = field(default_factory=dict)
-    original: Callable[[Sequence[int]], Pieces] | None = None  # `as_sent`, of a CSV file or a sheet
+    is_sheet: bool = False  # a CSV file or a workbook, as opposed to a program's typed rows
+    original: Callable[[Sequence[int]], Pieces] | None = None  # `as_sent`, of a sheet
+    lies_in_body: bool = False  # its cells may be the very bytes that were sent
     has_more: bool = False  # these are only some of the file's rows
 
-    @property
+    @cached_property
     def n(self) -> int:
         if isinstance(self.cells, np.ndarray):
             return len(self.cells)
@@ -126,11 +129,6 @@ class Table:
     @property
     def is_bare_matrix(self) -> bool:
         return self.header is None and self.matrix is not None
-
-    @property
-    def is_sheet(self) -> bool:
-        """Whether it is a CSV file or a workbook, as opposed to a program's typed rows."""
-        return self.original is not None
 
     @cached_property
     def names(self) -> list[str]:

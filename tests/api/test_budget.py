@@ -110,6 +110,15 @@ def test_the_claim_covers_a_fit_of_wide_rows(tmp_path):
         assert 0.9 * taken < server.metric("most_reserved_bytes") < 2 * taken
 
 
+@pytest.mark.parametrize("format", ["parquet", "csv"])
+def test_a_fit_holds_little_beside_its_matrix_and_the_scaled_copy(budgeted, format):
+    X = noise(500_000, 24).round(3)
+    body = written(getattr(pl.DataFrame(X), f"write_{format}"))
+    peak = Peak(budgeted)
+    budgeted.api.fit(body, format=format, k=2, max_iter=1, scale="standard")
+    assert peak.above_idle() < 2.5 * X.nbytes
+
+
 def test_a_range_of_one_k_meets_the_work_limit_as_that_k_does(tmp_path):
     body = npy(noise(100_000, 4))
     with Server(tmp_path, max_work=3e8) as server:

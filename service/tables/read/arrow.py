@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from service.tables.allowance import TEXT_CELL_BYTES
@@ -56,7 +57,8 @@ def read_arrow(body: Body, reading: Reading) -> Table:
             batches.append(batch)
         if len(batches) > 1:  # Polars joins their columns, which copies them
             allowance.keep(unpacked or len(body))
-        return table_of_arrow(pa.Table.from_batches(batches, reader.schema), reader.schema)
+        table = table_of_arrow(pa.Table.from_batches(batches, reader.schema), reader.schema)
+        return replace(table, lies_in_body=True)
 
 
 def _file_messages(body: bytes) -> Iterator[Any]:

@@ -50,7 +50,7 @@ def read_npy(body: Body, reading: Reading) -> Table:
     values = np.frombuffer(body, dtype, offset=start)
     values = values.reshape((rows, columns), order="F" if is_fortran else "C")
     wanted = np.dtype(np.float32 if dtype == np.float32 else np.float64)
-    if dtype != wanted or not (values.flags.c_contiguous and values.flags.aligned):
-        reading.allowance.keep(values.size * wanted.itemsize)
-        values = np.array(values, wanted, order="C")
-    return Table(values, None)
+    if dtype == wanted and values.flags.c_contiguous and values.flags.aligned:
+        return Table(values, None, lies_in_body=True)
+    reading.allowance.keep(values.size * wanted.itemsize)
+    return Table(np.array(values, wanted, order="C"), None)

@@ -14,10 +14,14 @@ from service.tables.read.arrow_types import (
     table_of_arrow,
     typed_table,
 )
+from service.tables.read.long_columns import moved_out
 from service.tables.read.reading import Body, Reading
-from service.tables.table import Table
+from service.tables.table import LONG_ROWS, Table
 
-STEP_CELLS = 2**24  # read in one call, which a cancel cannot interrupt
+# A step's columns are read in one call, which a cancel cannot interrupt, and then held twice.
+STEPS = 8
+LEAST_STEP_CELLS = 2**21
+MOST_STEP_CELLS = 2**24
 _TEXT = "BYTE_ARRAY"
 _CELL_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8}
 
@@ -41,7 +45,7 @@ def read_parquet(body: Body, reading: Reading) -> Table:
             columns: list[pl.Series] = []
             for positions in steps:
                 allowance.run.check()
-                columns += map(shared_text, pl.read_parquet(body, columns=positions))
+                columns += _read_usual(body, positions, allowance)
             return typed_table(columns, list(schema), schema)
 
 
@@ -77,8 +81,15 @@ def _cell_bytes(leaf: Any) -> int:
 
 def _steps(width: int, cells: int) -> list[list[int]]:
     """The columns' positions, a few at a time."""
-    step = max(width * STEP_CELLS // max(cells, 1), 1)
+    step_cells = min(max(cells // STEPS, LEAST_STEP_CELLS), MOST_STEP_CELLS)
+    step = max(width * step_cells // max(cells, 1), 1)
     return [list(range(start, min(start + step, width))) for start in range(0, width, step)]
+
+
+def _read_usual(body: bytes, positions: list[int], allowance: Allowance) -> list[pl.Series]:
+    frame = pl.read_parquet(body, columns=positions)
+    columns = list(map(shared_text, frame))
+    return allowance.run.map(moved_out, columns) if frame.height >= LONG_ROWS else columns
 
 
 def _read_unusual(body: bytes, metadata: Any, allowance: Allowance) -> Any:

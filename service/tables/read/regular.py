@@ -8,6 +8,7 @@ import polars as pl
 
 from service.core.types import FLOAT_BYTES
 from service.tables.allowance import TEXT_CELL_BYTES, Allowance
+from service.tables.read.long_columns import joined
 from service.tables.read.sheet import Grid
 from service.tables.read.unpacking import count_bytes
 from service.tables.table import Pieces
@@ -39,8 +40,9 @@ class RegularFile:
             size = self._size(as_numbers)
             self.allowance.keep(size)
             try:
-                frames = [self._checked(piece, as_numbers) for piece in self._pieces()]
-                return Grid(pl.concat(frames).get_columns(), self._spell) if frames else None
+                frames = (self._checked(piece, as_numbers) for piece in self._pieces())
+                columns = joined(frames, self.most_rows)
+                return Grid(columns, self._spell) if columns else None
             except (pl.exceptions.PolarsError, Irregular):
                 self.allowance.give_back(size)
         return None

@@ -49,6 +49,7 @@ def sheet_table(grid: Grid, layout: Layout, reading: Reading) -> Table:
         header,
         place=lambda row, name: f"row {row_number(row)}, column {quoted(name)}",
         notices=(*layout.notices, *_about_empty_rows(footer.start, row_number), *footer.notices),
+        is_sheet=True,
         original=original,
     )
 
