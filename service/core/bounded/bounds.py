@@ -62,7 +62,7 @@ class Load:
             return self.total / k
         rising, sums = self._rising
         heaviest = rising[-k:]
-        levels = sums[-k:] / np.arange(1, k + 1)
+        levels = sums[-k:] / np.arange(1, len(heaviest) + 1)
         return float(levels[heaviest <= levels][-1])
 
     @cached_property
@@ -157,7 +157,7 @@ class Sizes:
                 f"{total}, and one row weighs {number(load.heaviest)}, but a cluster may hold at "
                 f"most {number(high)}"
             )
-        if k <= load.n and load.level(k) < low * (1 - ROUNDING):
+        if load.level(k) < low * (1 - ROUNDING):
             return (
                 f"{total}, but its heaviest rows fill clusters of their own, which leaves the "
                 f"others {number(load.level(k))} each, below {number(low)}"
@@ -167,7 +167,7 @@ class Sizes:
     def _way_out(self, load: Load, k: int) -> str:
         mean = load.total / k
         least_high = max(load.up(mean), load.heaviest)
-        most_low = load.down(load.level(min(k, load.n)))
+        most_low = load.down(load.level(k))
         least_balance = max(least_high / mean - 1, 1 - most_low / mean)
         ways = []
         if self.size_min and self.size_min > most_low:

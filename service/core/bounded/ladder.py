@@ -16,7 +16,7 @@ from service.core.types import Floats
 GROWTH = 6  # from one sample to the next
 COLD_ROWS_A_CLUSTER = 16  # in the sample on which a start first settles
 FEW_CENTERS = 16  # so many find their own way
-OUTLIER_SHARE = 0.01  # of the whole cost. A row that costs more is in every sample
+OUTLIER_SHARE = 0.01  # of the whole cost. A row that costs more is in every sample that has room
 
 Settle = Callable[[Bounded], object]
 
@@ -31,7 +31,7 @@ def ladder_to(top: Rung, centers: Floats, least_rows: int) -> list[Rung]:
     ladder = [top]
     while (n := ladder[0].points.n) > 2 * least_rows:
         below = _sample(ladder[0], centers, max(n // GROWTH, least_rows))
-        if below.points.n < least_rows // 2:  # a few rows have nearly all the weight
+        if not least_rows // 2 <= below.points.n < n:  # a few rows have nearly all the weight
             break
         ladder.insert(0, below)
     return ladder
@@ -45,7 +45,7 @@ def _sample(rung: Rung, centers: Floats, size: int) -> Rung:
     expected = points.weights * (size / mass)
     weights = np.floor(expected + points.run.rng.random(points.n))
     costs = points.nearest(centers).raw * points.weights
-    outliers = np.flatnonzero(costs > OUTLIER_SHARE * costs.sum())
+    outliers = np.flatnonzero(costs > max(OUTLIER_SHARE, GROWTH / size) * costs.sum())
     weights[outliers] = expected[outliers]
     rows = np.flatnonzero(weights)
     scale = weights.sum() / mass

@@ -77,6 +77,14 @@ def test_heavy_tailed_weights_are_bounded_and_few_rows_parted(seed):
     assert result.details.parted_rows == (predicted(result) != result.labels).sum() <= 20
 
 
+def test_many_costly_rows_do_not_keep_a_small_sample_from_shrinking():
+    weights = np.where(np.arange(600) < 80, 1000.0, 1)
+    angles = np.linspace(0, 2000, 600)
+    ring = np.column_stack([np.cos(angles), np.sin(angles)])
+    loads = loads_of(fit(ring, k=2, weights=weights, balance=0), weights)
+    assert np.ptp(loads) <= 1
+
+
 def test_whole_weights_are_as_equal_as_can_be():
     weights = np.random.default_rng(0).integers(1, 10, 600).astype(float)
     assert np.ptp(loads_of(fit(SKEWED, k=7, weights=weights, balance=0), weights)) <= 1
