@@ -215,6 +215,13 @@ class Points(Blocks):
         weights = None if self.given_weights is None else self.given_weights[rows]
         return type(self)(values, weights, self.metric, self.run)
 
+    def gather(self, choose: Callable[..., tuple[Ints, Floats]], *arguments: Any) -> "Points":
+        """The rows are copied once, by all threads."""
+        rows, weights = zip(*self.map(choose, *arguments), strict=True)
+        numbers = [block.start + each for block, each in zip(self.blocks, rows, strict=True)]
+        values = self.take(np.concatenate(numbers)).values
+        return Points(values, np.concatenate(weights), self.metric, self.run)
+
     def rows(self, numbers: Any) -> Floats:
         """These rows' values in float64, as centres must be."""
         return np.asarray(self.values[numbers], np.float64)
