@@ -7,6 +7,7 @@ import threading
 from typing import Annotated
 
 import joblib
+import numpy as np
 from fastapi import Depends, Request
 from uvicorn.config import STARTUP_FAILURE
 
@@ -28,12 +29,14 @@ from service.settings import Settings
 # Holds one row of any width. It is no more than a connection's own buffers, so it is never refused.
 ASSURED_BYTES = 2**18
 SHORT_WORK_QUEUE = 256  # places beyond PARTITA_MAX_QUEUE, in the lanes whose work is short
+RECYCLED_BYTES = 2**23
 
 
 class Service:
     def __init__(self, settings: Settings) -> None:
         threads = settings.threads or joblib.cpu_count()
         use_threads(max(threads // settings.workers, 1))
+        _recycle_small_arrays()
         self.settings = settings
         self.registry = Registry(settings)
         self.memory = Memory(settings)
@@ -82,6 +85,14 @@ class Service:
     def stop(self) -> None:
         self.runner.stop()
         self.registry.close()
+
+
+def _recycle_small_arrays() -> None:
+    """glibc keeps freed memory for reuse, up to twice the largest block yet freed: see mallopt(3).
+
+    Until a large one is, each small fit gets fresh pages, whose faults take a sixth of its time.
+    """
+    np.empty(RECYCLED_BYTES, np.uint8)
 
 
 async def _service(request: Request) -> Service:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, TypeVar
+from operator import call
+from typing import Any, ClassVar, TypeVar
 
 import joblib
 import numpy as np
@@ -16,6 +17,7 @@ from service.errors import Cancelled
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Other = TypeVar("Other")
 
 WAITING_CELLS = 2**22  # numbers in the results that wait to be reduced: 32 MB
 
@@ -83,6 +85,15 @@ class Run:
                     other.result()
         # Taken out, since a cancelled `drain` holds `results` until a busy pool gets round to it.
         return [results.pop(ticket) for ticket in range(len(items))]
+
+    def both(
+        self, one: Callable[[], Result], other: Callable[[], Other], in_turn: bool = False
+    ) -> tuple[Result, Other]:
+        """Side by side, if a thread is free."""
+        if in_turn:
+            return one(), other()
+        results: list[Any] = self.map(call, [one, other])
+        return results[0], results[1]
 
     def stream(
         self, work: Callable[[Item], Result], items: Sequence[Item], cells: int

@@ -1,6 +1,7 @@
 """From a finished fit to its `Model`: what its clusters are like, and what repeats it."""
 
 import time
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,9 @@ from service.core.algorithms.contract import Fit
 from service.core.auto.plan import Plan
 from service.core.clustering import Clustering
 from service.core.density import wide
-from service.core.explain.column_drift import learn_baseline
+from service.core.explain.column_drift import Baseline, learn_baseline
 from service.core.explain.describe import describe
-from service.core.explain.outliers import learn_norm
+from service.core.explain.outliers import Norm, learn_norm
 from service.core.explain.profiles import in_input_units
 from service.core.explain.ranges import learn_ranges
 from service.core.explain.rules import MOST_FEATURES, Rule, find_rules, most_features
@@ -34,6 +35,9 @@ from service.tables.recipe.row_names import typical_names
 from service.tables.recipe.topics import are_embeddings
 from service.tables.recipe.wording import rule_text
 
+# With fewer, describing is mostly Python, in which two threads only take turns.
+LEAST_SHARED_CELLS = 2**16
+
 
 class Solved(NamedTuple):
     """What the steps of a fit have found."""
@@ -50,13 +54,27 @@ class Solved(NamedTuple):
     notices: list[Notice]
 
 
+class Yardsticks(NamedTuple):
+    """What the model says of rows, apart from their labels."""
+
+    rules: list[Rule | None]
+    norm: Norm
+    baseline: Baseline
+
+
 def model_of(solved: Solved, request: Request[FitOptions], context: Context) -> Model:
     """With the labels of a first fit, and no id yet."""
     options, learnt, text, rows, plan, training, fitted, labelling, _, notices = solved
     centers = fitted.state.centers
     totals = labelling.totals
-    description = describe(rows, centers, labelling, learnt.recipe)
     clustering = Clustering(plan.algorithm, options.the_metric, fitted.state, totals.weights)
+    points = rows.sample.points
+    features = _readable_features(solved, clustering, request, context)
+    description, yardsticks = points.run.both(
+        partial(describe, rows, centers, labelling, learnt.recipe),
+        partial(_yardsticks, solved, features),
+        in_turn=points.n * points.d < LEAST_SHARED_CELLS,
+    )
     labels = first_labels(totals.sizes, keep_order=plan.params.sets_order)
     others = _others(solved, request, context)
     trace = fitting.trace(fitted, rows, context.settings.max_trace_rows)
@@ -81,13 +99,13 @@ def model_of(solved: Solved, request: Request[FitOptions], context: Context) -> 
         profiles=description.profiles,
         others=others and others[:-1],
         overall=Overall(learnt.means, others[-1] if others else {}),
-        rules=_rules(solved, _readable_features(solved, clustering, request, context)),
+        rules=yardsticks.rules,
         typical_names=_typical_names(solved, request, context),
-        topics=find_topics(text, labelling, rows.sample.points.weights) if text else None,
+        topics=find_topics(text, labelling, points.weights) if text else None,
         sketch=with_steps(description.sketch, rows, trace),
-        norm=learn_norm(rows.sample.points, centers, labelling),
+        norm=yardsticks.norm,
         ranges=learn_ranges(rows.sample.dataset, description.extremes, learnt.recipe),
-        baseline=learn_baseline(rows.sample, learnt.recipe),
+        baseline=yardsticks.baseline,
         trace=trace,
         selection=plan.selection,
         stability=stability_of(rows, labelling.assignment.labels, plan, context),
@@ -111,6 +129,16 @@ def _others(solved: Solved, request: Request[FitOptions], context: Context) -> l
     weights = solved.rows.sample.points.weights
     k = len(solved.labelling.totals.sizes)
     return profile_others(request.table, solved.learnt, labels, weights, k, allowance_of(context))
+
+
+def _yardsticks(solved: Solved, readable_features: Ints) -> Yardsticks:
+    """None of them draws from the run's random numbers, so the order of the work cannot matter."""
+    sample = solved.rows.sample
+    return Yardsticks(
+        _rules(solved, readable_features),
+        learn_norm(sample.points, solved.fitted.state.centers, solved.labelling),
+        learn_baseline(sample, solved.learnt.recipe),
+    )
 
 
 def _rules(solved: Solved, features: Ints) -> list[Rule | None]:

@@ -29,7 +29,8 @@ _WORD = "[A-Za-z0-9_.-]{1,64}"
 _REF = re.compile(rf"(?P<name>{_WORD})(?::(?P<version>[0-9]{{1,9}})|@(?P<alias>{_WORD}))?")
 _LONGEST_REF = 129  # NAME@alias
 _SUMMARY_FIELDS = ("id", "name", "version", "tags", "algorithm", "k", "n_rows")
-# Built once, since every answer about a model needs it, and building costs more than running it.
+# Built once, since every fit or answer needs them, and building costs more than running them.
+_INSERT = models.insert()
 _ALIASES_OF = (
     sql.select(aliases)
     .where(aliases.c.model_id.in_(sql.bindparam("ids", expanding=True)))
@@ -171,7 +172,7 @@ class Registry:
                 and not connection.execute(self._claim_version(model, follows)).first()
             ):
                 raise Overtaken
-            connection.execute(models.insert(), row)
+            connection.execute(_INSERT, row)
         self._cache.announce_change()
 
     def _claim_version(self, model: Model, last_version: int) -> Any:

@@ -1,7 +1,9 @@
 """What separates a CSV file's cells."""
 
+import io
 import re
-from itertools import groupby
+from collections.abc import Iterable
+from itertools import groupby, islice
 
 from service.schemas.options import ReadOptions
 from service.tables.read.numbers import looks_numeric, mark_shown
@@ -14,7 +16,6 @@ SAMPLE_WORDS = 100  # of a line
 RAW_LINES = 400  # before quoted cells, which may span lines, are taken out
 _DECLARED = re.compile(r'"?sep=([\t!#-~])"?')  # Excel's first line
 _QUOTED_CELL = re.compile(r'(?<![^\s,;|])(?:"[^"]*+")++')
-_LINE = re.compile(r"[^\r\n]+")
 
 
 def find_separator(body: bytes, options: ReadOptions) -> str:
@@ -22,13 +23,14 @@ def find_separator(body: bytes, options: ReadOptions) -> str:
     if options.delimiter:
         return options.delimiter if len(options.delimiter) == 1 else "\t"
     end = min(end_of_lines(body, 0, SAMPLE_BYTES), SAMPLE_BYTES)
-    text = body[:end].decode("utf-8-sig", errors="replace")
-    lines = _first_lines(text, RAW_LINES)
+    file = io.TextIOWrapper(io.BytesIO(body[:end]), "utf-8-sig", errors="replace")
+    lines = _first_lines(file, RAW_LINES)
     if lines and (declared := _DECLARED.fullmatch(lines[0])):
         return declared[1]
     text = "\n".join(lines)
     unquoted = _QUOTED_CELL.sub('""', text) if '"' in text else text
-    lines = _first_lines(unquoted, SAMPLE_LINES + (options.skip_rows or 0))[-SAMPLE_LINES:]
+    lines = _first_lines(unquoted.split("\n"), SAMPLE_LINES + (options.skip_rows or 0))
+    lines = lines[-SAMPLE_LINES:]
     commas_are_decimal = options.decimal == "," and '"' not in text
     candidates = SEPARATORS.replace(",", "") if commas_are_decimal else SEPARATORS
     best = max(candidates, key=lambda mark: _longest_run(lines, mark))
@@ -58,15 +60,9 @@ def _are_spaced(lines: list[str], rival: str, rival_run: int) -> bool:
     return alike == len(rows) and len(words) > 1
 
 
-def _first_lines(text: str, count: int) -> list[str]:
+def _first_lines(lines: Iterable[str], count: int) -> list[str]:
     """Those that are not blank."""
-    lines = []
-    for line in _LINE.finditer(text):
-        if not line[0].isspace():
-            lines.append(line[0])
-        if len(lines) == count:
-            break
-    return lines
+    return [line.removesuffix("\n") for line in islice(filter(str.strip, lines), count)]
 
 
 def _longest_run(lines: list[str], mark: str) -> int:

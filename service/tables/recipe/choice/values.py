@@ -48,7 +48,11 @@ def first_values(column: Column) -> pl.Series:
     def present(some: pl.Series) -> pl.Series:
         if some.dtype == pl.String:
             some = as_text(some.str.head(LONGEST_NUMBER), column.na_values)
-        return (some.drop_nans() if some.dtype.is_float() else some).drop_nulls()
+        # Each drop is a query, which takes longer than all the rest of a column's judgement.
+        if some.has_nulls():
+            some = some.drop_nulls()
+        has_nans = some.dtype.is_float() and np.isnan(some.to_numpy()).any()
+        return some.drop_nans() if has_nans else some
 
     cells = column.cells
     values = present(cells.head(SAMPLE_ROWS))
