@@ -22,7 +22,9 @@ class Seeds(NamedTuple):
 def random_rows(points: Points, k: int) -> Ints:
     """Forgy's start: k rows, in proportion to weight. Lloyd separates any that are equal."""
     # The lowest of these keys are a weighted sample (Efraimidis and Spirakis 2006).
-    keys = points.run.rng.standard_exponential(points.n) / points.weights
+    shares = points.weights / points.weights.max()
+    with np.errstate(over="ignore", divide="ignore"):  # a row of next to no weight comes last
+        keys = points.run.rng.standard_exponential(points.n) / shares
     return np.resize(keys.argpartition(min(k, points.n) - 1)[:k], k)
 
 

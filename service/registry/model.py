@@ -189,10 +189,9 @@ class Model:
     @cached_property
     def _descriptions(self) -> list[str]:
         """By a cluster's text if it has any, and otherwise by its features. No two are equal."""
-        firsts = [
-            self.topic(each).description or wording.by_features(self.profiles, each, self.recipe)
-            for each in range(self.k)
-        ]
+        are_places = self.clustering.metric.takes_coordinates
+        by_features = wording.descriptions(self.profiles, self.recipe, are_places=are_places)
+        firsts = [self.topic(each).description or by_features[each] for each in range(self.k)]
         return wording.told_apart(firsts, self.profiles, self.labels, self.recipe)
 
     def in_input_units(self, centers: Floats) -> Floats:

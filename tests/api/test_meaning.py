@@ -67,11 +67,66 @@ def test_categories_and_flags_read_as_words(api):
     frame = pd.DataFrame({"plan": ["gold", "basic"] * 20, "member": ["yes", "no"] * 20})
     for column, descriptions, rules in [
         ("plan", {"plan is gold", "plan is basic"}, {'plan = "gold"', 'plan = "basic"'}),
-        ("member", {"member is true", "member is false"}, {"member is true", "member is false"}),
+        ("member", {"member is yes", "member is no"}, {"member is true", "member is false"}),
     ]:
         clusters = fitted(api, frame[[column]], k=2)["clusters"]
         assert {cluster["description"] for cluster in clusters} == descriptions
         assert {cluster["rule"]["text"] for cluster in clusters} == rules
+
+
+def descriptions_of(model):
+    return {cluster["description"] for cluster in model["clusters"]}
+
+
+def test_tiers_of_one_column_are_described_by_their_ranges(api):
+    model = api.fit("people\n0.123456789\n2\n36877\n39011.75\n8405837\n", k=3)
+    assert descriptions_of(model) == {
+        "people from 0.123457 to 2",
+        "people from 36,877 to 39,011.8",
+        "people is 8,405,837",
+    }
+
+
+def test_places_are_described_by_where_they_are(api):
+    far = api.fit("lon,lat\n-118,33\n-118,37\n151,-36\n151,-32\n", k=2, metric="haversine")
+    assert descriptions_of(far) == {"around 35.0°N, 118.0°W", "around 34.0°S, 151.0°E"}
+    near = api.fit([[51.5, 1], [51.54, 1], [52, 2], [52.04, 2]], k=2, metric="haversine")
+    assert descriptions_of(near) == {"around 51.520°N, 1.000°E", "around 52.020°N, 2.000°E"}
+
+
+def test_a_description_names_no_place_of_a_list(api):
+    rows = [{"embedding": [x, -x, x]} for x in (0, 0.1, 5, 5.1)]
+    assert descriptions_of(api.fit(rows, k=2)) == {
+        "alike in embedding (cluster 0)",
+        "alike in embedding (cluster 1)",
+    }
+
+
+def test_a_rule_asks_for_the_least_value_by_name(api):
+    clusters = api.fit("kids\n" + "0\n1\n2\n" * 5, k=3)["clusters"]
+    assert {"kids = 0", "kids > 1"} < {cluster["rule"]["text"] for cluster in clusters}
+
+
+def test_no_threshold_is_a_rows_own_long_value(api):
+    X = np.random.default_rng(0).standard_t(2, size=(300, 2))
+    rules = [cluster["rule"]["text"] for cluster in api.fit(X, k=60)["clusters"]]
+    assert not re.findall(r"\.\d{7,}", " ".join(rules))
+
+
+def test_a_warning_counts_outlying_rows_as_the_report_does(api):
+    [warning] = api.fit([[x] for x in [*range(30), 9000, 9001]], k=2, scale="none")["warnings"]
+    assert "1 cluster to themselves" in warning["message"]
+    assert "See row 31, row 32, where" in warning["message"]
+
+
+@pytest.mark.parametrize("exponents", [(-300, 50), (-320, -301)])
+def test_extreme_weights_overflow_nothing(server, api, exponents):
+    rng = np.random.default_rng(0)
+    weights = (10 ** rng.uniform(*exponents, 300)).tolist()
+    before = server.events("warning")
+    for options in ({"k": 3}, {"k": 3, "init": "random"}, {"k_max": 4}):
+        api.fit(rng.random((300, 3)).tolist(), weights=weights, **options)
+    assert server.events("warning") == before
 
 
 def test_embeddings_have_no_rules(api):
@@ -88,7 +143,7 @@ def test_a_wide_table_has_rules_in_its_telling_columns(api):
 
 
 def test_no_two_descriptions_are_equal(api):
-    line = api.fit([[x] for x in (0, 1, 10, 11, 100, 101, 110, 111)], k=4)
+    line = api.fit([[x, 0] for x in (0, 1, 10, 11, 100, 101, 110, 111)], k=4)
     assert {cluster["description"] for cluster in line["clusters"]} == {
         "low x0 (x0 averages 0.5)",
         "low x0 (x0 averages 10.5)",
@@ -121,6 +176,12 @@ def test_names_are_short_and_neither_measurements_categories_nor_free_text(api):
 
     notes = frame.assign(note="a few words on customer " + frame.pop("customer_id"))
     [cluster] = fitted(api, notes, k=1, columns=["age"])["clusters"]
+    assert cluster["typical_names"] == []
+
+
+def test_a_sorted_category_of_many_levels_names_no_rows(api):
+    frame = pd.DataFrame({"x": np.arange(1400) % 7, "kind": [f"k{i // 10}" for i in range(1400)]})
+    [cluster] = fitted(api, frame, k=1)["clusters"]
     assert cluster["typical_names"] == []
 
 

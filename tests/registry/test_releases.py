@@ -31,10 +31,19 @@ def assert_contains(answer, old, place):
 
 
 def forget_reworded_descriptions(answer):
-    """The release described levels and flags as it did numbers: "high kind=Web, low open"."""
+    """The release described all features as it did numbers: "high kind=Web, low open, low lat"."""
     for cluster in answer.get("clusters", ()):
-        if re.search(r"=|\b(open|b)\b", cluster.get("description", "")):
+        is_place = answer["options"]["metric"] == "haversine"
+        text = cluster.get("description", "")
+        if text and (is_place or re.search(r"[=\[]|\b(open|b)\b", text)):
             del cluster["description"]
+
+
+def forget_reworded_warnings(refit):
+    """The release counted outlying rows from 0."""
+    for warning in refit["warnings"]:
+        if warning["code"] == "outlier_cluster":
+            del warning["message"]
 
 
 def forget_order_of_ties(refit):
@@ -80,6 +89,7 @@ def test_a_released_data_directory_opens_whole(tmp_path, release):
         api = server.api
         for number, (request, old) in enumerate(answers["exchanges"] + uses["exchanges"]):
             if "based_on" in (request["json"] or ()):
+                forget_reworded_warnings(old)
                 forget_order_of_ties(old)
                 forget_unweighted_quartiles(old)
                 leave_fills_out_of_profiles(request, old)

@@ -13,12 +13,14 @@ from service.core.fitting import Labelling, Rows
 from service.core.rows import Points
 from service.core.types import FLOAT_BYTES, Floats, Units
 from service.errors import Notice
+from service.phrases import counted
 
 EXACT_ROWS = 5_000  # within this and the next, scores are exact
 EXACT_WORK = 2**30
 SAMPLE_ROWS = 1_000
 TINY_SIZE = 2  # a cluster of no more rows holds outliers, if the mean size is at least the next
 USUAL_SIZE = 10
+SHOWN_ROWS = 5  # of those outliers
 
 ROW_BYTES = 16  # a row's weight, and its number while a sample is drawn
 SAMPLE_COPIES = 2  # of the rows that are scored or plotted: as drawn, and sorted or centred
@@ -76,10 +78,11 @@ def _about_outliers(profiles: Profiles) -> list[Notice]:
     tiny = np.flatnonzero((sizes <= TINY_SIZE) & (profiles.typical_rows[:, 0] >= 0))
     if not len(tiny) or sizes.mean() < USUAL_SIZE:
         return []
-    numbers = ", ".join(str(row) for row in profiles.typical_rows[tiny[:5], 0])
+    rows = profiles.typical_rows[tiny]
+    shown = ", ".join(f"row {row + 1}" for row in np.sort(rows[rows >= 0])[:SHOWN_ROWS])
     message = (
-        f"{len(tiny)} of the clusters hold only a row or two of outliers (row numbers from 0: "
-        f"{numbers}). Remove those rows, or use `algorithm=kmedoids` or `dbscan`, which outliers "
-        "pull less."
+        f"Outliers have {counted(len(tiny), 'cluster')} to themselves, of only a row or two. See "
+        f"{shown}, where row 1 is the first row of data. If they are mistakes, remove them, or "
+        "use `algorithm=kmedoids` or `dbscan`, which outliers pull less."
     )
     return [Notice("outlier_cluster", message)]

@@ -84,6 +84,9 @@ class _Sample(NamedTuple):
     def rows_of(self, group: int) -> slice:
         return slice(WORD_ROWS * self.first_words[group], WORD_ROWS * self.first_words[group + 1])
 
+    def least(self, feature: int) -> float:
+        return float(self.columns[feature, self.order[feature, 0]])
+
 
 class _Candidates(NamedTuple):
     """Cuts of features. Candidate 1 + i lies above cut i, and 1 + cuts + i at or below it."""
@@ -121,6 +124,8 @@ def find_rules(points: Points, labelling: Labelling, features: Ints) -> list[Mea
         for feature, operator, value in _polished(sample, cluster, found):
             if pair := pairs.get(feature):
                 rule.append(Condition(int(features[feature]), "=", pair[operator == ">"]))
+            elif operator == "<=" and value == sample.least(feature):
+                rule.append(Condition(int(features[feature]), "=", value))
             else:
                 rule.append(Condition(int(features[feature]), operator, value))
         rules.append(rule)

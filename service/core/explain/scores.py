@@ -70,8 +70,8 @@ class Clusters(NamedTuple):
 
     @property
     def row_count(self) -> float:
-        """The number of rows that the weights stand for."""
-        return float(self.masses.sum() / self.unit)
+        """The number of rows that the weights stand for: infinite if they span too much."""
+        return float(self.masses.sum()) / self.unit
 
 
 class Scored(NamedTuple):

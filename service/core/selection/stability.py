@@ -51,7 +51,7 @@ def _resample_size(k: int) -> int:
 def _draws(weights: Floats, resamples: int, most: int) -> Ints:
     """(resamples, size) rows, drawn with replacement. A weight counts as so many copies."""
     total = weights.sum()
-    copies = total / weights.min(where=weights > 0, initial=1)
+    copies = float(total) / float(weights.min(where=weights > 0, initial=1))  # may be infinite
     shape = resamples, round(min(copies, most))
     return np.random.default_rng(SEED).choice(len(weights), shape, p=weights / total)
 

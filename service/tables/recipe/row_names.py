@@ -1,6 +1,5 @@
 """The names or ids of the clusters' typical rows, from a column that was not a feature."""
 
-import math
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -20,7 +19,7 @@ from service.tables.table import Table
 
 NAMING_REASONS = ("identifier", "index", "text")
 MOST_COLUMNS = 8  # that are looked at
-JUDGED_ROWS = 50
+JUDGED_ROWS = 128  # at random: evenly spaced rows of a sorted category all differ
 LEAST_DISTINCT_SHARE = 0.8  # of those rows: two people or towns may share a name
 MOST_WORDS = 4  # of a name, on average. More are free text
 READ_CHARACTERS = 2 * SHOWN_CHARACTERS
@@ -61,7 +60,7 @@ def _rank(column: Column) -> int:
 
 def _names_rows(column: Column, learnt: Learnt) -> bool:
     n = column.table.n
-    cells = _cells(column, np.arange(0, n, math.ceil(n / JUDGED_ROWS)))
+    cells = _cells(column, np.random.default_rng(0).choice(n, min(n, JUDGED_ROWS), replace=False))
     is_distinct = len(set(cells) - {""}) >= LEAST_DISTINCT_SHARE * len(cells)
     is_short = len(" ".join(cells).split()) <= MOST_WORDS * len(cells)
     if not (is_distinct and is_short):

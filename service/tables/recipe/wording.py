@@ -1,6 +1,7 @@
 """Clusters' rules and descriptions, in the words of the file's own columns."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -19,6 +20,9 @@ MOST_LISTED_LEVELS = 3
 NEARLY_ALL = 0.95
 SHOWN_DIGITS = 3  # of a mean that tells two clusters apart
 LEAST_DIFFERENCE = 0.05  # between such means, in overall deviations
+RANGE_DIGITS = 6
+DEGREE_KM = 111  # of latitude
+PLACE_DECIMALS = (1, 4)  # of a degree: from about 10 km to about 10 m
 
 
 def number_text(value: float) -> str:
@@ -71,34 +75,73 @@ def _of_levels(conditions: list[Condition], kind: Category, first_feature: int) 
     return [f"!= {text(level)}" for level in barred]
 
 
-def by_features(profiles: Profiles, position: int, recipe: Recipe) -> str:
-    """What sets a cluster apart, with at most one phrase for a category."""
+def descriptions(profiles: Profiles, recipe: Recipe, *, are_places: bool) -> list[str]:
+    """By position. Two may be equal."""
+    if are_places:
+        return _by_place(profiles)
+    positions = range(len(profiles.sizes))
+    return [
+        _by_range(profiles, each, recipe) or _by_features(profiles, each, recipe)
+        for each in positions
+    ]
+
+
+def _by_place(profiles: Profiles) -> list[str]:
+    """The centres, as finely as the usual cluster's spread calls for."""
+    spread = float(np.median(profiles.spreads)) / DEGREE_KM if len(profiles.spreads) else 0
+    decimals = np.clip(1 - math.floor(math.log10(spread or 1)), *PLACE_DECIMALS)
+
+    def degrees(value: float, sides: str) -> str:
+        return f"{abs(value):.{decimals}f}°{sides[value < 0]}"
+
+    return [
+        f"around {degrees(latitude, 'NS')}, {degrees(longitude, 'EW')}"
+        for latitude, longitude in profiles.means.tolist()
+    ]
+
+
+def _by_range(profiles: Profiles, position: int, recipe: Recipe) -> str | None:
+    """If the model's one feature is a number: "high" would not tell its tiers apart."""
+    if len(recipe.features) > 1 or _answer(0, True, recipe) or profiles.extremes is None:
+        return None
+    ends = profiles.extremes[:, position, 0].tolist()
+    if math.isnan(ends[0]):
+        return None
+    least, greatest = (_rounded_text(end, RANGE_DIGITS) for end in ends)
+    column = recipe.features[0]
+    return f"{column} is {least}" if least == greatest else f"{column} from {least} to {greatest}"
+
+
+def _by_features(profiles: Profiles, position: int, recipe: Recipe) -> str:
+    """What sets a cluster apart, with at most one phrase for a column."""
     phrases: dict[int, str] = {}
     for feature, contrast, mean in profiles.strongest[position]:
         is_level = recipe.is_one_hot[feature]
         if (contrast if is_level else abs(contrast)) >= DISTINCTIVE_CONTRAST:
-            subject = recipe.first_features[recipe.owners[feature]] if is_level else feature
-            phrases.setdefault(subject, _phrase(feature, contrast > 0, mean, recipe))
+            phrases.setdefault(recipe.owners[feature], _phrase(feature, contrast > 0, mean, recipe))
     return ", ".join(phrases.values()) or "close to the average"
 
 
 def _phrase(feature: int, is_high: bool, mean: float, recipe: Recipe) -> str:
+    column = recipe.columns[recipe.owners[feature]]
+    if recipe.is_in_vector[feature]:  # one place of a list means nothing to a reader
+        return f"alike in {column}"
     answer = _answer(feature, is_high, recipe)
     if answer is None:
         return f"{'high' if is_high else 'low'} {recipe.features[feature]}"
     share = mean if is_high else 1 - mean
     how_often = "" if share >= NEARLY_ALL else "mostly " if share > 0.5 else "more often "
-    return f"{recipe.columns[recipe.owners[feature]]} is {how_often}{answer}"
+    return f"{column} is {how_often}{answer}"
 
 
 def _answer(feature: int, is_high: bool, recipe: Recipe) -> str | None:
-    """The level or the truth that a feature stands for. None for a number."""
+    """The level, or the yes or no, that a feature stands for. None for a number."""
     place = recipe.owners[feature]
     kind = recipe.kinds[place]
     if isinstance(kind, Category):
         return kind.levels[int(feature - recipe.first_features[place])]
     if isinstance(kind, Flag):
-        return "true" if is_high else "false"
+        return "yes" if is_high else "no"
     return None
 
 
@@ -131,6 +174,10 @@ def _equal_groups(texts: list[str]) -> list[list[int]]:
 def _figure(feature: int, mean: float, recipe: Recipe) -> str:
     if answer := _answer(feature, True, recipe):
         return f"{recipe.columns[recipe.owners[feature]]} is {answer} in {abs(mean):.0%}"
-    is_large = abs(mean) >= 10**SHOWN_DIGITS
-    rounded = round(mean) if is_large else float(f"{mean:.{SHOWN_DIGITS}g}")
-    return f"{recipe.features[feature]} averages {number_text(float(rounded))}"
+    return f"{recipe.features[feature]} averages {_rounded_text(mean, SHOWN_DIGITS)}"
+
+
+def _rounded_text(value: float, digits: int) -> str:
+    """To so many digits, but no coarser than a whole number."""
+    is_large = abs(value) >= 10**digits
+    return number_text(float(round(value) if is_large else f"{value:.{digits}g}"))

@@ -71,7 +71,8 @@ def test_ids_names_and_categories_are_not_free_text(api):
     }
     plain = fitted(api, parquet(**others), columns="vector")
     assert all(
-        not each["examples"] and "vector[" in each["description"] for each in plain["clusters"]
+        not each["examples"] and "alike in vector" in each["description"]
+        for each in plain["clusters"]
     )
     model = fitted(api, parquet(**others, text=TEXTS), columns="vector")
     assert (first_keywords(model), codes(model)) == (sorted(SUBJECTS), [])
