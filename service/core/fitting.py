@@ -8,8 +8,9 @@ import numpy as np
 
 from service.core.algorithms.contract import AnyAlgorithm, Fit
 from service.core.algorithms.params import Params
-from service.core.kernels.digest import ClusterTotals, cluster_totals
+from service.core.kernels.digest import ClusterTotals, cluster_totals, joined_totals
 from service.core.metrics import Metric
+from service.core.parts import by_parts, parts_of
 from service.core.placing import Assignment, Placed
 from service.core.rows import (
     Block,
@@ -120,7 +121,7 @@ def label(rows: Rows, state: State, assignment: Assignment | None = None) -> Lab
     """`assignment` is the sample's, if it is at hand."""
     sample = rows.sample
     assignment = assignment or sample.assign(state)
-    totals = cluster_totals(*assignment, sample.points.weights, len(state.centers))
+    totals = _totals(sample.points, assignment, len(state.centers))
     if not rows.in_files:
         return Labelling(assignment, totals, totals)
     metric = sample.points.metric
@@ -134,6 +135,18 @@ def trace(fitted: Fit, rows: Rows, most_rows: int) -> list[Step] | None:
     if not fitted.path:
         return None
     return steps_along(fitted.path, rows.sample, 0 if rows.in_files else most_rows)
+
+
+def _totals(points: Points, assignment: Assignment, k: int) -> ClusterTotals:
+    labels, distances = assignment
+
+    def totals_of(rows: slice, weights: Floats) -> ClusterTotals:
+        return cluster_totals(labels[rows], distances[rows], weights, k)
+
+    parts = list(by_parts(points, k, totals_of, cells=k))
+    if len(parts) == 1:
+        return parts[0]
+    return joined_totals(parts, np.array([rows.start for rows in parts_of(points, k)]), distances)
 
 
 def _block_totals(block: Block, state: State, metric: Metric) -> Floats:

@@ -1,14 +1,18 @@
 """Means, variances and extremes of rows that may have gaps, over the cells that have a value."""
 
+import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from service.core.kernels.features import observed_sums, widen_extremes
+from service.core.kernels.features import FIGURES, GREATEST, LEAST, gather_figures
+from service.core.parts import by_parts
 from service.core.rows import Points
-from service.core.rows.blocks import even_spans
-from service.core.types import Floats, Ints, Mask, Moments
+from service.core.types import FLOAT_BYTES, Floats, Ints, Mask, Moments
+
+LINE_BYTES = 64
 
 
 class Observed(NamedTuple):
@@ -35,13 +39,57 @@ class Observed(NamedTuple):
         return Observed(totals, mean, (shares * (variances + (means - mean) ** 2)).sum(0))
 
 
-def observe_clusters(points: Points, labels: Ints, near: Floats) -> Observed:
-    """`near` is (k, d): a point near each cluster, about which its sums stay precise. It is also
-    the mean where a cluster has no value."""
-    masses, firsts, seconds = points.sums_about(observed_sums, labels, near, tables=3)
+class Summary(NamedTuple):
+    """Of each cluster's rows."""
+
+    observed: Observed
+    extremes: Floats  # (2, k + 1, d) the least and the greatest, with label -1 last. NaN for none
+
+
+def summarise(points: Points, labels: Ints, near: Floats) -> Summary:
+    """In one pass. `near` is (k, d): a point near each cluster, about which its sums stay precise.
+    It is also the mean where a cluster has no value."""
+    k, d = near.shape
+    origins = np.concatenate([near, np.zeros((1, d))])
+
+    def figures_of(rows: slice, weights: Floats) -> Floats:
+        figures = _aligned_zeros((k + 1, FIGURES, padded_width(d)))
+        figures[:, LEAST] = np.inf
+        figures[:, GREATEST] = -np.inf
+        gather_figures(points.values[rows], weights, labels[rows], origins, figures)
+        return figures
+
+    parts = by_parts(points, k, figures_of, cells=FIGURES * k * padded_width(d))
+    figures = functools.reduce(_merged, parts)[:, :, :d].swapaxes(0, 1)
+    masses, firsts, seconds = figures[:LEAST, :k]
     divisors = np.where(masses > 0, masses, 1)
     shifts = firsts / divisors
-    return Observed(masses, near + shifts, np.maximum(seconds / divisors - shifts * shifts, 0))
+    variances = np.maximum(seconds / divisors - shifts * shifts, 0)
+    ends = np.ascontiguousarray(figures[LEAST:])
+    ends[np.isinf(ends)] = np.nan
+    return Summary(Observed(masses.copy(), near + shifts, variances), ends)
+
+
+def padded_width(d: int) -> int:
+    """Of a summary's tables while they are gathered."""
+    return d + -d % 8
+
+
+def _aligned_zeros(shape: tuple[int, ...]) -> Floats:
+    """From the start of a cache line. Vectors that straddle two take a third more time."""
+    room = np.zeros(math.prod(shape) + LINE_BYTES // FLOAT_BYTES)
+    return np.ndarray(shape, buffer=room, offset=-room.ctypes.data % LINE_BYTES)
+
+
+def _merged(figures: Floats, more: Floats) -> Floats:
+    figures[:, :LEAST] += more[:, :LEAST]
+    np.minimum(figures[:, LEAST], more[:, LEAST], out=figures[:, LEAST])
+    np.maximum(figures[:, GREATEST], more[:, GREATEST], out=figures[:, GREATEST])
+    return figures
+
+
+def observe_clusters(points: Points, labels: Ints, near: Floats) -> Observed:
+    return summarise(points, labels, near).observed
 
 
 def observe(points: Points) -> Observed:
@@ -52,23 +100,10 @@ def observe(points: Points) -> Observed:
     return Observed(masses[0], means[0], variances[0])
 
 
-def cluster_extremes(points: Points, labels: Ints, k: int) -> Floats:
-    """(2, k + 1, d) the least and the greatest values by label, with -1 last. NaN for none."""
-
-    def of_span(rows: slice) -> Floats:
-        ends = np.full((2, k + 1, points.d), np.inf)
-        ends[1] = -np.inf
-        widen_extremes(points.values[rows], labels[rows], *ends)
-        return np.where(np.isinf(ends), np.nan, ends)
-
-    parts = even_spans(points.n, min(len(points.blocks), points.run.threads))
-    return outermost(np.concatenate(points.run.map(of_span, parts)))
-
-
 def extremes(points: Points, counts: Mask | bool = True) -> Floats:
     """(2, d) of the rows that count."""
     labels = np.zeros(points.n, np.int32) - np.logical_not(counts)
-    return cluster_extremes(points, labels, 1)[:, 0]
+    return summarise(points, labels, np.zeros((1, points.d))).extremes[:, 0]
 
 
 def outermost(values: Floats) -> Floats:

@@ -7,7 +7,7 @@ from service.distributed.labelling import label_source
 from service.operations.context import Context
 from service.operations.labelled import admit_outputs, check_form, file_reply
 from service.operations.upload import Request, allowance_of
-from service.registry.outputs import Assigned, as_fields, included, out_of_range, outputs_of
+from service.registry.outputs import Assigned, fields_of, included, out_of_range, outputs_of
 from service.registry.replies import Reply, to_json
 from service.schemas.options import BatchOptions, PredictOptions
 
@@ -25,11 +25,13 @@ def predict(request: Request[Any], context: Context) -> Reply:
     dataset, notices = model.recipe.transform(request.table, (), options.na_values, allowance)
     notices += out_of_range(model, dataset)
     rows = place(dataset, model.clustering.metric, allowance.run)
-    outputs = outputs_of(model, Assigned(rows, rows.assign(model.clustering.state)), include)
+    assigned = Assigned(rows, rows.assign(model.clustering.state))
+    is_json = request.wanted == "json"
+    outputs = (fields_of if is_json else outputs_of)(model, assigned, include)
     allowance.run.check()
-    if request.wanted != "json":
+    if not is_json:
         return file_reply(model, outputs, notices, request, context)
-    answer = {"model_id": model.id, "version": model.version, **as_fields(model, outputs)}
+    answer = {"model_id": model.id, "version": model.version, **outputs}
     return Reply(to_json(answer | {"warnings": notices}))
 
 

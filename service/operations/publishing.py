@@ -9,7 +9,7 @@ from service.operations.labelled import admit_outputs, file_reply
 from service.operations.upload import Request
 from service.registry.artifact import artifact_bytes
 from service.registry.model import Model, new_id
-from service.registry.outputs import Assigned, Outputs, as_fields, included, outputs_of
+from service.registry.outputs import Assigned, Outputs, fields_of, included, outputs_of
 from service.registry.replies import Reply, to_json
 from service.registry.store import Lineage, Overtaken
 
@@ -50,12 +50,12 @@ def answer(
         include = included(model, request.options.include, is_file=request.wanted != "json")
         context.claim.grow(LABEL_BYTES * n_rows)
         admit_outputs(n_rows, model, include, context)
-        outputs = outputs_of(model, assigned, include)
+        outputs = (fields_of if request.wanted == "json" else outputs_of)(model, assigned, include)
         run.check()
     if request.wanted != "json":
         reply = file_reply(model, outputs, model.warnings, request, context)
         return replace(reply, created=model.id)
     context.claim.grow(answer_bytes(model) + LABEL_BYTES * n_rows)
-    document = model_document(model, []) | {"labels": None} | as_fields(model, outputs)
+    document = model_document(model, []) | {"labels": None} | outputs
     run.check()
     return Reply(to_json(document), created=model.id)

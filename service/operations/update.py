@@ -10,14 +10,15 @@ from service.core.clustering import Clustering
 from service.core.explain.describe import score
 from service.core.explain.profiles import (
     Profiles,
-    extremes_of,
     overall,
+    summary_of,
     with_extremes,
     with_running_means,
 )
 from service.core.explain.ranges import widened
-from service.core.fitting import Labelling, Rows
+from service.core.fitting import Labelling
 from service.core.matching import Matching
+from service.core.observed import Summary
 from service.operations.context import Context
 from service.operations.evaluate import weighted_rows
 from service.operations.labelled import check_form
@@ -58,7 +59,8 @@ def _moved(
     with context.claim.stage():  # the rows that count may be copied
         clustering = base.clustering.updated(rows.sample, decay)
     labelling = fitting.label(rows, clustering.state)
-    extremes = extremes_of(rows.sample, labelling)
+    summary = summary_of(rows.sample, clustering.centers, labelling, base.recipe)
+    extremes = summary.extremes
 
     model = replace(
         base,
@@ -70,8 +72,8 @@ def _moved(
         objective=None,
         n_iter=1,
         converged=True,
-        scores=score(rows, clustering.centers, labelling),
-        profiles=with_extremes(_profiles(base, clustering, rows, labelling, decay), extremes),
+        scores=score(rows, clustering.centers, labelling, summary),
+        profiles=with_extremes(_profiles(base, clustering, summary, labelling, decay), extremes),
         ranges=base.ranges and widened(base.ranges, overall(extremes), base.recipe),
         rules=None,  # they were measured on the old centres' clusters
         trace=None,
@@ -86,7 +88,7 @@ def _moved(
 
 
 def _profiles(
-    base: Model, clustering: Clustering, rows: Rows, labelling: Labelling, decay: float
+    base: Model, clustering: Clustering, summary: Summary, labelling: Labelling, decay: float
 ) -> Profiles:
     """The base's, with the sizes and means that the new rows give them."""
     profiles = replace(base.profiles, sizes=base.profiles.sizes + labelling.totals.sizes)
@@ -97,4 +99,4 @@ def _profiles(
         centers = base.in_input_units(clustering.centers)
         return replace(profiles, means=np.take_along_axis(centers, profiles.features, axis=1))
     past = decay * base.clustering.weights
-    return with_running_means(profiles, past, rows.sample, labelling)
+    return with_running_means(profiles, past, summary, labelling)

@@ -4,11 +4,13 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 import polars as pl
 
 from service.core.explain.outliers import are_outliers, outlier_scores
+from service.core.kernels.text import WORD_BYTES, join_words
 from service.core.placing import Assignment, Placed
-from service.core.types import Dataset
+from service.core.types import Dataset, Ints
 from service.errors import Notice
 from service.phrases import SHOWN_NAMES, listed, quoted
 from service.registry.model import Model
@@ -16,6 +18,9 @@ from service.schemas.options import Extra
 from service.tables.added_columns import ADDED_COLUMNS
 
 BY_CLUSTER = ("memberships", "all_distances")  # each (n, k), by rising label
+# Copying labels' text pays off past this many rows, and the next for each label that is spelt.
+WRITTEN_ROWS = 4096
+ROWS_A_WORD = 64
 
 # Under their names in a JSON answer: arrays of (n,) or (n, k), and the names as a series of text.
 Outputs = dict[str, Any]
@@ -36,9 +41,13 @@ def included(model: Model, asked: Collection[Extra] | None, is_file: bool) -> li
 
 def outputs_of(model: Model, assigned: Assigned, include: Collection[Extra]) -> Outputs:
     """The labels and then what is included, always in one order."""
+    return {"labels": model.public(assigned.assignment.labels)} | _extras(model, assigned, include)
+
+
+def _extras(model: Model, assigned: Assigned, include: Collection[Extra]) -> Outputs:
     rows, assignment = assigned
     clustering = model.clustering
-    outputs: Outputs = {"labels": model.public(assignment.labels)}
+    outputs: Outputs = {}
     if "names" in include:
         by_position = pl.Series([*map(model.cluster_name, range(model.k)), None], dtype=pl.String)
         outputs["names"] = by_position.gather(assignment.labels)  # -1 takes the last
@@ -57,13 +66,27 @@ def outputs_of(model: Model, assigned: Assigned, include: Collection[Extra]) -> 
     return outputs
 
 
-def as_fields(model: Model, outputs: Outputs) -> Outputs:
-    """For a JSON answer."""
+def fields_of(model: Model, assigned: Assigned, include: Collection[Extra]) -> Outputs:
+    """As `outputs_of`, for a JSON answer."""
+    positions = assigned.assignment.labels
+    is_long = len(positions) > WRITTEN_ROWS + ROWS_A_WORD * model.k
+    labels = _labels_as_json(model, positions) if is_long else model.public(positions)
+    outputs: Outputs = {"labels": labels} | _extras(model, assigned, include)
     if "names" in outputs:
-        outputs = outputs | {"names": outputs["names"].to_list()}
+        outputs["names"] = outputs["names"].to_list()
     if outputs.keys().isdisjoint(BY_CLUSTER):
         return outputs
     return outputs | {"cluster_labels": model.labels[model.order]}
+
+
+def _labels_as_json(model: Model, positions: Ints) -> orjson.Fragment:
+    """Each cluster's label is spelt once, and then copied without the GIL."""
+    words = np.array([b"%d," % label for label in [*model.labels.tolist(), -1]], f"S{WORD_BYTES}")
+    lengths = np.strings.str_len(words).astype(np.int32)
+    text = np.empty(1 + len(positions) * int(lengths.max()) + WORD_BYTES, np.uint8)
+    end = join_words(positions, words[:, None].view(np.uint8), lengths, text[1:])
+    text[[0, end]] = list(b"[]")  # the second takes the last comma's place
+    return orjson.Fragment(text[: end + 1].tobytes())
 
 
 def as_columns(model: Model, outputs: Outputs) -> Outputs:

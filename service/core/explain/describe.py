@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.algorithms.contract import distance_work
-from service.core.explain.profiles import Profiles, extremes_of, overall, profile
+from service.core.explain.profiles import Profiles, clusters_of, overall, profile, summary_of
 from service.core.explain.scores import LEAST_QUOTA, Clusters, Scored, Scores, score_clusters
 from service.core.explain.sketch import MOST_PLOTTED_ROWS, Sketch, sketch
 from service.core.fitting import Labelling, Rows
+from service.core.observed import Summary, padded_width
 from service.core.rows import Points
 from service.core.types import FLOAT_BYTES, Floats, Units
 from service.errors import Notice
@@ -37,23 +38,28 @@ class Description(NamedTuple):
 
 def describe(rows: Rows, centers: Floats, labelling: Labelling, units: Units) -> Description:
     _claim_memory(rows.sample.points, centers, plotted=MOST_PLOTTED_ROWS)
-    clusters, scored = _score(rows, centers, labelling)
-    extremes = extremes_of(rows.sample, labelling)
-    profiles = profile(rows, centers, labelling, clusters, extremes, units)
-    plot = sketch(rows, labelling.assignment.labels, scored)
-    return Description(scored.scores, profiles, overall(extremes), plot, _about_outliers(profiles))
+    summary = summary_of(rows.sample, centers, labelling, units)
+    clusters, scored = _score(rows, centers, labelling, summary)
+    profiles = profile(rows, centers, labelling, clusters, summary, units)
+    plot = sketch(rows, labelling, scored)
+    extremes = overall(summary.extremes)
+    return Description(scored.scores, profiles, extremes, plot, _about_outliers(profiles))
 
 
-def score(rows: Rows, centers: Floats, labelling: Labelling) -> Scores:
+def score(
+    rows: Rows, centers: Floats, labelling: Labelling, summary: Summary | None = None
+) -> Scores:
+    """`summary` is that of the rows, if it is at hand."""
     _claim_memory(rows.sample.points, centers, plotted=0)
-    return _score(rows, centers, labelling)[1].scores
+    return _score(rows, centers, labelling, summary)[1].scores
 
 
 def _claim_memory(points: Points, centers: Floats, plotted: int) -> None:
     """The scores' sample is freed before the plot's is drawn, so only the larger one counts."""
     scored = _most_scored_rows(points) + LEAST_QUOTA * len(centers)
     sampled = min(max(scored, plotted), points.n)
-    numbers = SAMPLE_COPIES * sampled * points.d + CENTER_COPIES * centers.size
+    tables = CENTER_COPIES * len(centers) * padded_width(points.d)
+    numbers = SAMPLE_COPIES * sampled * points.d + tables
     points.run.claim(ROW_BYTES * points.n + FLOAT_BYTES * numbers)
 
 
@@ -62,11 +68,12 @@ def _most_scored_rows(points: Points) -> int:
     return points.n if is_small else SAMPLE_ROWS
 
 
-def _score(rows: Rows, centers: Floats, labelling: Labelling) -> tuple[Clusters, Scored]:
+def _score(
+    rows: Rows, centers: Floats, labelling: Labelling, summary: Summary | None
+) -> tuple[Clusters, Scored]:
     points = rows.sample.points
     labels = labelling.assignment.labels
-    totals = labelling.sample_totals
-    clusters = Clusters.of(points, labels, totals.sizes, totals.weights, centers)
+    clusters = clusters_of(points, centers, rows.sample, labelling, summary)
     scored = score_clusters(points, labels, clusters, _most_scored_rows(points))
     if points.n < rows.n and not scored.scores.sample_size:
         scored = scored._replace(scores=replace(scored.scores, sample_size=points.n))

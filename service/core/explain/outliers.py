@@ -14,9 +14,11 @@ import numpy as np
 from service.core.declarations import reals
 from service.core.fitting import Labelling
 from service.core.kernels.digest import ClusterTotals
+from service.core.kernels.features import whitened_lengths
+from service.core.metrics import Metric
 from service.core.placing import Assignment, Placed
 from service.core.rows import Block, Points
-from service.core.types import FLOAT_BYTES, Floats, Ints, Mask
+from service.core.types import Floats, Ints, Mask
 from service.errors import Fault
 
 SAMPLE_ROWS = 2048  # that the norm is learnt from
@@ -57,14 +59,15 @@ def learn_norm(points: Points, centers: Floats, labelling: Labelling) -> Norm:
     if not len(centers):
         return Norm(np.empty(0), None)
     is_tiny = _are_tiny(labelling.totals)
-    rows = _ordinary_sample(labelling.assignment.labels, points.weights, is_tiny)
+    rows = _ordinary_sample(labelling.assignment.labels, points.given_weights, is_tiny)
     labels, distances = (each[rows] for each in labelling.assignment)
 
     whitening = None
     if points.d <= MOST_WHITENED and distances.any():
-        offsets = points.rows(rows) - centers[labels]
+        values = points.values[rows]
+        offsets = values - centers[labels]
         whitening = _whitening(offsets[distances <= _median_and_edge(distances)[1]])
-        distances = _lengths(offsets @ whitening)
+        distances = whitened_lengths(values, labels, centers, whitening)
     if not distances.any():
         return Norm(np.where(is_tiny, np.nan, 0), None)
 
@@ -77,14 +80,19 @@ def learn_norm(points: Points, centers: Floats, labelling: Labelling) -> Norm:
     return Norm(np.where(is_tiny, np.nan, fence * widths), whitening)
 
 
-def _ordinary_sample(labels: Ints, weights: Floats, is_tiny: Mask) -> Ints:
+def _ordinary_sample(labels: Ints, weights: Floats | None, is_tiny: Mask) -> Ints:
     """Evenly spaced rows that have weight, in clusters that are not tiny."""
     is_counted = np.append(~is_tiny, False)  # the last is for -1
+
+    def are_ordinary(step: int) -> Mask:
+        counts = is_counted[labels[::step]]
+        return counts if weights is None else counts & (weights[::step] > 0)
+
     step = len(labels) // SAMPLE_ROWS + 1
-    is_ordinary = is_counted[labels[::step]] & (weights[::step] > 0)
+    is_ordinary = are_ordinary(step)
     if is_ordinary.mean() >= LEAST_ORDINARY_SHARE:
         return step * np.flatnonzero(is_ordinary)
-    rows = np.flatnonzero(is_counted[labels] & (weights > 0))
+    rows = np.flatnonzero(are_ordinary(1))
     return rows[:: len(rows) // SAMPLE_ROWS + 1]
 
 
@@ -109,22 +117,18 @@ def _whitening(offsets: Floats) -> Floats:
     return np.ascontiguousarray(axes / np.sqrt(variances / (variances.mean() or 1) + ridge))
 
 
-def _lengths(vectors: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)))
-
-
 def outlier_scores(rows: Placed, assignment: Assignment, centers: Floats, norm: Norm) -> Floats:
     """(n,) above 1 for an outlier, which noise always is. NaN for an empty row."""
     points = rows.points
     points.run.claim(ROW_BYTES * points.n)
-    scores = np.ones(points.n)
-    if len(centers):
-        anchors, distances = _anchored(points, assignment, centers, norm.reaches)
-        if norm.whitening is not None:
-            distances = np.concatenate(points.map(_whitened, anchors, centers, norm.whitening))
-        limits = np.maximum(norm.reaches[anchors] * (1 + ROUNDING), distances / LARGEST_SCORE)
-        scores = distances / np.where(limits > 0, limits, 1)
-    scores[assignment.labels < 0] += 1 + ROUNDING
+    scores = np.empty(points.n)
+
+    def score(block: Block) -> None:
+        own = Assignment(*(each[block.span] for each in assignment))
+        scores[block.span] = _over_reach(block, points.metric, own, centers, norm)
+        scores[block.span][own.labels < 0] += 1 + ROUNDING
+
+    points.map(score)
     if rows.dataset.blank is not None:
         scores[rows.dataset.blank] = np.nan
     return scores
@@ -134,21 +138,28 @@ def are_outliers(scores: Floats) -> Mask:
     return scores > 1
 
 
+def _over_reach(
+    block: Block, metric: Metric, assignment: Assignment, centers: Floats, norm: Norm
+) -> Floats:
+    if not len(centers):
+        return np.ones(block.n)
+    anchors, distances = _anchored(block, metric, assignment, centers, norm.reaches)
+    if norm.whitening is not None:
+        distances = whitened_lengths(block.values, anchors, centers, norm.whitening)
+    limits = np.maximum((norm.reaches * (1 + ROUNDING)).take(anchors), distances / LARGEST_SCORE)
+    return np.asarray(distances / np.where(limits > 0, limits, 1))
+
+
 def _anchored(
-    points: Points, assignment: Assignment, centers: Floats, reaches: Floats
+    block: Block, metric: Metric, assignment: Assignment, centers: Floats, reaches: Floats
 ) -> Assignment:
     """With noise, and the rows of tiny clusters, in the nearest cluster that has a reach."""
     has_reach = ~np.isnan(reaches)
-    strays = np.flatnonzero(~np.append(has_reach, False)[assignment.labels])
+    strays = np.flatnonzero(~np.append(has_reach, False).take(assignment.labels))
     if not len(strays):
         return assignment
-    points.run.claim(FLOAT_BYTES * len(strays) * points.d)
-    nearest, raw = points.take(strays).nearest(centers[has_reach])
+    nearest, raw = Points(block.values[strays], None, metric, block.run).nearest(centers[has_reach])
     labels, distances = (each.copy() for each in assignment)
     labels[strays] = np.flatnonzero(has_reach)[nearest]
-    distances[strays] = points.metric.from_raw(raw)
+    distances[strays] = metric.from_raw(raw)
     return Assignment(labels, distances)
-
-
-def _whitened(block: Block, anchors: Ints, centers: Floats, whitening: Floats) -> Floats:
-    return _lengths((block.values - centers[anchors[block.span]]) @ whitening)

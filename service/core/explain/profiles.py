@@ -7,10 +7,10 @@ from typing import Annotated
 import numpy as np
 
 from service.core.declarations import integers, places, reals, shares
-from service.core.explain.scores import Clusters
+from service.core.explain.scores import Clusters, unit_weight
 from service.core.fitting import Labelling, Rows
 from service.core.kernels.digest import ClusterTotals
-from service.core.observed import cluster_extremes, observe_clusters, outermost
+from service.core.observed import Summary, outermost, summarise
 from service.core.placing import Placed
 from service.core.rows import Points
 from service.core.types import Floats, Ints, Units, about
@@ -71,20 +71,20 @@ def profile(
     centers: Floats,
     labelling: Labelling,
     embedded: Clusters,
-    extremes: Floats,
+    summary: Summary,
     units: Units,
 ) -> Profiles:
     """`embedded` holds the clusters' sums in the metric's space."""
     metric = rows.sample.points.metric
-    clusters = _by_feature(rows, centers, labelling) if metric.spherical else embedded
+    clusters = _by_feature(rows, centers, labelling, summary) if metric.spherical else embedded
     # A cluster that has no row in the sample stands at its centre.
     means = units.unscaled(metric.profile_means(clusters.means, embedded.means))
     deviations = units.unscaled_deviations(np.sqrt(clusters.variances))
     filled_shares = np.ones_like(means)
     dataset = rows.sample.dataset
     if not dataset.is_linear and metric.allows_scaling:
-        original = in_input_units(rows.sample)
-        masses, means, variances = observe_clusters(original, labelling.assignment.labels, means)
+        masses, observed_means, variances = summary.observed
+        means = np.where(masses > 0, observed_means, means)
         filled_shares = _shares(masses, labelling.sample_totals.weights)
         deviations = np.sqrt(variances)
     contrasts = _contrasts(clusters)
@@ -107,7 +107,7 @@ def profile(
         deviations=np.take_along_axis(deviations, features, axis=1),
         contrasts=np.take_along_axis(telling, features, axis=1),
         filled_shares=np.take_along_axis(filled_shares, features, axis=1),
-        extremes=np.take_along_axis(extremes[:, :k], features[None], axis=2),
+        extremes=np.take_along_axis(summary.extremes[:, :k], features[None], axis=2),
         charted=charted,
         charted_contrasts=contrasts[:, charted],
     )
@@ -118,14 +118,25 @@ def in_input_units(rows: Placed) -> Points:
     return Points(rows.dataset.in_input_units, rows.dataset.weights, run=rows.points.run)
 
 
-def extremes_of(rows: Placed, labelling: Labelling) -> Floats:
-    """(2, k + 1, features) in input units: of each cluster, and then of the rows in none."""
-    k = len(labelling.totals.sizes)
-    return cluster_extremes(in_input_units(rows), labelling.assignment.labels, k)
+def summary_of(rows: Placed, centers: Floats, labelling: Labelling, units: Units) -> Summary:
+    """In input units."""
+    near = units.unscaled(rows.points.metric.restore(centers))
+    return summarise(in_input_units(rows), labelling.assignment.labels, near)
+
+
+def clusters_of(
+    points: Points, near: Floats, rows: Placed, labelling: Labelling, summary: Summary | None
+) -> Clusters:
+    """`points` are the rows in some space. If that is the input's, the summary spares a pass."""
+    totals = labelling.sample_totals
+    if summary and points.values is rows.dataset.in_input_units:
+        _, means, variances = summary.observed
+        return Clusters(totals.sizes, totals.weights, means, variances, unit_weight(points))
+    return Clusters.of(points, labelling.assignment.labels, totals.sizes, totals.weights, near)
 
 
 def overall(extremes: Floats) -> Floats:
-    """(2, features) from those of `extremes_of`."""
+    """(2, features) from a summary's."""
     return outermost(np.concatenate(extremes))
 
 
@@ -138,13 +149,11 @@ def with_extremes(profiles: Profiles, extremes: Floats) -> Profiles:
 
 
 def with_running_means(
-    profiles: Profiles, past_weights: Floats, new: Placed, labelling: Labelling
+    profiles: Profiles, past_weights: Floats, new: Summary, labelling: Labelling
 ) -> Profiles:
     """With the plain means that the clusters have once the new rows have joined them."""
     assert profiles.filled_shares is not None
-    points = in_input_units(new)
-    origins = np.zeros((len(past_weights), points.d))
-    masses, means, _ = observe_clusters(points, labelling.assignment.labels, origins)
+    masses, means, _ = new.observed
     masses = np.take_along_axis(masses, profiles.features, axis=1)
     means = np.take_along_axis(means, profiles.features, axis=1)
 
@@ -160,7 +169,7 @@ def _shares(masses: Floats, weights: Floats) -> Floats:
     return np.divide(masses, column, out=np.ones_like(masses), where=column > 0)
 
 
-def _by_feature(rows: Rows, centers: Floats, labelling: Labelling) -> Clusters:
+def _by_feature(rows: Rows, centers: Floats, labelling: Labelling, summary: Summary) -> Clusters:
     """The clusters' sums as the rows were before the metric embedded them."""
     dataset = rows.sample.dataset
     embedded = rows.sample.points
@@ -168,8 +177,7 @@ def _by_feature(rows: Rows, centers: Floats, labelling: Labelling) -> Clusters:
     near = embedded.metric.restore(centers)
     values = embedded.metric.unwrap(dataset.values, near, labels)
     points = Points(values, dataset.weights, run=embedded.run)
-    totals = labelling.sample_totals
-    return Clusters.of(points, labels, totals.sizes, totals.weights, near)
+    return clusters_of(points, near, rows.sample, labelling, summary)
 
 
 def _contrasts(clusters: Clusters) -> Floats:

@@ -7,8 +7,7 @@ roundest number in its best gap. The result is measured on every row.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from operator import add
+from itertools import accumulate, pairwise
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
@@ -18,7 +17,8 @@ from service.core.fitting import Labelling
 from service.core.kernels.digest import pick_by_cluster
 from service.core.kernels.rules import ALWAYS, best_gap, improve_rule, weigh_rules
 from service.core.observed import outermost
-from service.core.rows import Block, Points
+from service.core.parts import by_parts
+from service.core.rows import Points
 from service.core.types import FLOAT_BYTES, Floats, Ints, Mask, about
 
 MOST_CONDITIONS = 4
@@ -151,7 +151,7 @@ def _sample(points: Points, labelling: Labelling, features: Ints) -> _Sample:
     wanted = SAMPLE_ROWS * np.maximum(sizes / sizes.sum(), 1 / len(sizes))
     words = np.ceil(np.minimum(sizes, wanted) / WORD_ROWS).astype(np.int32)
     quotas = np.minimum(sizes, WORD_ROWS * words).astype(np.int32)
-    rows = pick_by_cluster(groups, sizes.astype(np.int32), quotas)
+    rows = pick_by_cluster(groups, quotas)
     # The search gives all of a word's rows one weight, so like weights go together.
     weights = np.ones(len(rows)) if points.given_weights is None else points.given_weights[rows]
     ranks = np.lexsort((weights, groups[rows]))
@@ -281,20 +281,19 @@ def roundest(low: float, high: float) -> float:
 
 def measure(points: Points, labels: Ints, rules: list[list[Condition]]) -> list[Measured | None]:
     """On every row. `rules` go by position, and each has a condition."""
-    # Repeating a condition changes nothing, and gives all rules one length.
-    padded = [(rule * MOST_CONDITIONS)[:MOST_CONDITIONS] for rule in rules]
-    used = sorted({each.feature for rule in rules for each in rule})
-    places = np.array([[used.index(each.feature) for each in rule] for rule in padded], np.int32)
-    bounds = np.array([[each.bounds for each in rule] for rule in padded])
+    conditions = [each for rule in rules for each in rule]
+    used = sorted({each.feature for each in conditions})
+    starts = np.array([0, *accumulate(map(len, rules))], np.int32)
+    places = np.array([used.index(each.feature) for each in conditions], np.int32)
+    bounds = np.array([each.bounds for each in conditions])
     features = np.array(used, np.int32)
 
-    def weigh(block: Block) -> Floats:
-        sums = weigh_rules(
-            block.values, block.weights, labels[block.span], features, places, bounds
-        )
+    def weigh(rows: slice, weights: Floats) -> Floats:
+        values = points.values[rows]
+        sums = weigh_rules(values, weights, labels[rows], features, starts, places, bounds)
         return np.asarray(sums.sum(axis=2))
 
-    masses = points.reduce(add, weigh, cells=3 * len(rules)).tolist()
+    masses = np.sum(list(by_parts(points, len(rules), weigh, 3 * len(rules))), axis=0).tolist()
     return [
         Measured(rule, hits / meeting, hits / own) if hits else None
         for rule, (hits, meeting, own) in zip(rules, masses, strict=True)

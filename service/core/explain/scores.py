@@ -53,9 +53,7 @@ class Clusters(NamedTuple):
         divisors = np.where(masses > 0, masses, 1)[:, None]
         shifts, squares = points.moments_about(labels, near) / divisors
         variances = np.maximum(squares - shifts * shifts, 0)
-        weights = points.given_weights
-        unit = 1.0 if weights is None else float(weights.min(where=weights > 0, initial=1))
-        return Clusters(sizes, masses, near + shifts, variances, unit)
+        return Clusters(sizes, masses, near + shifts, variances, unit_weight(points))
 
     @property
     def within(self) -> float:
@@ -72,6 +70,11 @@ class Clusters(NamedTuple):
     def row_count(self) -> float:
         """The number of rows that the weights stand for: infinite if they span too much."""
         return float(self.masses.sum()) / self.unit
+
+
+def unit_weight(points: Points) -> float:
+    weights = points.given_weights
+    return 1.0 if weights is None else float(weights.min(where=weights > 0, initial=1))
 
 
 class Scored(NamedTuple):
@@ -117,7 +120,7 @@ def score_clusters(points: Points, labels: Ints, clusters: Clusters, most_rows: 
 def _rows_of_each_cluster(labels: Ints, sizes: Ints, most_rows: int) -> Ints:
     rate = most_rows / max(sizes.sum(), 1)
     quotas = np.minimum(np.maximum(np.ceil(sizes * rate), LEAST_QUOTA), sizes)
-    return pick_by_cluster(labels, sizes.astype(np.int32), quotas.astype(np.int32))
+    return pick_by_cluster(labels, quotas)
 
 
 def _weighted_sample(points: Points, labels: Ints, clusters: Clusters) -> _Sample:

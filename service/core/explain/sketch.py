@@ -8,7 +8,7 @@ import numpy as np
 
 from service.core.declarations import ABOUT_ONE, integers, places, reals, shares
 from service.core.explain.scores import Scored
-from service.core.fitting import Rows
+from service.core.fitting import Labelling, Rows
 from service.core.trace import Step
 from service.core.types import Floats, Ints
 from service.errors import Fault
@@ -40,9 +40,10 @@ class Sketch:
             yield Fault("rows", "there must be at least one")
 
 
-def sketch(rows: Rows, labels: Ints, scored: Scored) -> Sketch:
+def sketch(rows: Rows, labelling: Labelling, scored: Scored) -> Sketch:
     points = rows.sample.points
-    plotted = _plotted_rows(labels, scored.rows, points.run.rng)
+    labels = labelling.assignment.labels
+    plotted = _plotted_rows(labelling, scored.rows, points.run.rng)
     silhouettes = np.full(len(plotted), np.nan)
     _, here, there = np.intersect1d(plotted, scored.rows, assume_unique=True, return_indices=True)
     silhouettes[here] = scored.silhouettes[there]
@@ -79,13 +80,16 @@ def with_steps(plot: Sketch, rows: Rows, trace: list[Step] | None) -> Sketch:
     return replace(plot, steps=np.where(plot.labels < 0, -1, labels))
 
 
-def _plotted_rows(labels: Ints, scored: Ints, rng: np.random.Generator) -> Ints:
+def _plotted_rows(labelling: Labelling, scored: Ints, rng: np.random.Generator) -> Ints:
     """Those that have a silhouette, and as large a share of those in no cluster."""
+    labels = labelling.assignment.labels
     n = len(labels)
     if n <= MOST_PLOTTED_ROWS:
         return np.arange(n)
-    step = n // max(len(scored), LEAST_ROWS)
-    rows = np.union1d(scored, np.flatnonzero(labels < 0)[::step])
+    rows = scored
+    if labelling.sample_totals.sizes.sum() < n:
+        step = n // max(len(scored), LEAST_ROWS)
+        rows = np.union1d(scored, np.flatnonzero(labels < 0)[::step])
     return np.sort(rng.choice(rows, min(len(rows), MOST_PLOTTED_ROWS), replace=False))
 
 

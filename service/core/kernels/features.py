@@ -1,6 +1,7 @@
 """Passes over features that may have gaps, which are NaN."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -9,12 +10,38 @@ from service.core.kernels.compiler import (
     Indices,
     Matrix,
     OutMatrix,
+    OutTables,
     Rows,
     Vector,
     as_index,
+    inner,
     kernel,
 )
+from service.core.kernels.lanes import (
+    if_less,
+    load_eight,
+    load_some,
+    maximum,
+    minimum,
+    multiply_add,
+    prefetch,
+    quick_total,
+    store,
+    store_some,
+    unless_nan,
+)
 from service.core.types import LARGEST_VALUE
+
+MASS, FIRST, SECOND, LEAST, GREATEST = range(5)  # the figures of `gather_figures`
+FIGURES = 5
+PREFETCHED_CELLS = 512
+
+
+@inner
+def _next_cells(X: Array, cell: int, count: int) -> Any:
+    """Up to eight. The processor does not read ahead of masked loads by itself."""
+    prefetch(X, cell + PREFETCHED_CELLS)
+    return load_some(X, cell, count)
 
 
 @kernel
@@ -22,46 +49,74 @@ def rescale(
     X: Rows, fills: Vector, log_shifts: Vector, offsets: Vector, divisors: Vector, out: OutMatrix
 ) -> None:
     """Fill, take the signed log where a feature has a shift, subtract and divide."""
+    d = X.shape[1]
+    has_logs = False
+    for j in range(d):
+        has_logs |= log_shifts[j] != 0
     for i in range(len(X)):
-        for j in range(as_index(X.shape[1])):
-            value = fills[j] if np.isnan(X[i, j]) else X[i, j]
-            if log_shifts[j]:
-                value = math.copysign(math.log(1 + abs(value) / log_shifts[j]), value)
-            value = (value - offsets[j]) / divisors[j]
-            out[i, j] = math.copysign(LARGEST_VALUE, value) if abs(value) > LARGEST_VALUE else value
+        for j in range(0, d, 8):
+            count = min(d - j, 8)
+            cell = i * d + j
+            values = unless_nan(_next_cells(X, cell, count), load_some(fills, j, count))
+            if has_logs:
+                store_some(out, cell, count, values)
+                for m in range(as_index(j), as_index(j + count)):
+                    if log_shifts[m]:
+                        size = math.log(1 + abs(out[i, m]) / log_shifts[m])
+                        out[i, m] = math.copysign(size, out[i, m])
+                values = load_some(out, cell, count)
+            values = (values - load_some(offsets, j, count)) / load_some(divisors, j, count)
+            store_some(out, cell, count, maximum(-LARGEST_VALUE, minimum(LARGEST_VALUE, values)))
 
 
 @kernel
-def observed_sums(X: Rows, weights: Vector, labels: Indices, origins: Matrix) -> Array:
-    """(3, k, d): the weight of the cells with a value, and their weighted sums of x - origin and of
-    its square. A label of -1 counts nowhere."""
-    k, d = origins.shape
-    sums = np.zeros((3, k, d))
+def gather_figures(
+    X: Rows, weights: Vector, labels: Indices, origins: Matrix, figures: OutTables
+) -> None:
+    """By label and feature, over the cells with a value: add their weight, and their weighted
+    x - origin and its square, and widen their extremes.
+
+    `figures` is (labels, FIGURES, d rounded up to eights). It and `origins` have a last row for the
+    label -1. With no weights, each is 1.
+    """
+    d = X.shape[1]
+    width = figures.shape[2]
     for i in range(len(X)):
-        if labels[i] < 0:
-            continue
+        own = labels[i] if labels[i] >= 0 else len(origins) - 1
+        weight = weights[i] if len(weights) else 1.0
+        for j in range(0, d, 8):
+            values = _next_cells(X, i * d + j, d - j)
+            steps = unless_nan(values - load_some(origins, own * d + j, d - j), 0.0)
+            masses = if_less(values, np.inf, weight, 0.0)
+            first = own * FIGURES * width + j
+            place = first + MASS * width
+            store(figures, place, load_eight(figures, place) + masses)
+            place = first + FIRST * width
+            store(figures, place, multiply_add(steps, weight, load_eight(figures, place)))
+            place = first + SECOND * width
+            store(figures, place, multiply_add(steps * steps, weight, load_eight(figures, place)))
+            place = first + LEAST * width
+            store(figures, place, minimum(values, load_eight(figures, place)))
+            place = first + GREATEST * width
+            store(figures, place, maximum(values, load_eight(figures, place)))
+
+
+@kernel
+def whitened_lengths(X: Rows, labels: Indices, centers: Matrix, whitening: Matrix) -> Array:
+    """Of `(x - center) @ whitening`, for each row and its own centre."""
+    lengths = np.empty(len(X))
+    d = X.shape[1]
+    for i in range(len(X)):
         own = as_index(labels[i])
-        weight = weights[i]
-        for j in range(as_index(d)):
-            difference = X[i, j] - origins[own, j]
-            if not np.isnan(difference):
-                sums[0, own, j] += weight
-                sums[1, own, j] += weight * difference
-                sums[2, own, j] += weight * difference * difference
-    return sums
-
-
-@kernel
-def widen_extremes(X: Rows, labels: Indices, least: OutMatrix, greatest: OutMatrix) -> None:
-    """Both tables have a row for each label, and a last one for -1."""
-    for i in range(len(X)):
-        own = as_index(labels[i] if labels[i] >= 0 else len(least) - 1)
-        for j in range(as_index(X.shape[1])):
-            value = X[i, j]
-            if value < least[own, j]:
-                least[own, j] = value
-            if value > greatest[own, j]:
-                greatest[own, j] = value
+        squares = 0.0
+        for j in range(0, d, 8):
+            whitened = load_some(whitening, 0, 0)
+            for m in range(d):
+                offset = X[i, as_index(m)] - centers[own, as_index(m)]
+                whitened = multiply_add(load_some(whitening, m * d + j, d - j), offset, whitened)
+            squares += quick_total(whitened * whitened)
+        lengths[i] = math.sqrt(squares)
+    return lengths
 
 
 @kernel

@@ -97,6 +97,10 @@ def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
 
+def _unless_nan(builder: Any, a: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("ord", a, a), a, otherwise)
+
+
 def _minimum(builder: Any, a: Any, b: Any) -> Any:
     return _if_less(builder, a, b, a, b)
 
@@ -106,6 +110,7 @@ def _maximum(builder: Any, a: Any, b: Any) -> Any:
 
 
 if_less = _lanewise(_if_less)  # (a, b, then, otherwise)
+unless_nan = _lanewise(_unless_nan)  # (a, otherwise)
 minimum = _lanewise(_minimum)  # b, if either is NaN
 maximum = _lanewise(_maximum)
 multiply_add = _lanewise(_llvm("fmuladd"))
@@ -153,6 +158,7 @@ def _define_operator(symbol: Any, instruction: Any) -> None:
 _define_operator(operator.add, ir.IRBuilder.fadd)
 _define_operator(operator.sub, ir.IRBuilder.fsub)
 _define_operator(operator.mul, ir.IRBuilder.fmul)
+_define_operator(operator.truediv, ir.IRBuilder.fdiv)
 
 
 @intrinsic
@@ -186,14 +192,14 @@ def load_sixteen(_: Any, array: Any, offset: Any) -> Any:
     """Sixteen values of the array's own type."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, values[0], values[1], 16), align=4)
+        return builder.load(_address(context, builder, array, values[0], values[1], 16), align=1)
 
     return Lanes(array.dtype, 16)(array, types.intp), generate
 
 
 def _store(context: Any, builder: Any, kind: Any, array: Any, offset: Any, vector: Any) -> None:
     address = _address(context, builder, kind, array, offset, vector.type.count)
-    builder.store(vector, address, align=4)
+    builder.store(vector, address, align=1)
 
 
 @intrinsic
@@ -202,6 +208,47 @@ def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
         _store(context, builder, array, *values)
 
     return types.void(array, types.intp, lanes), generate
+
+
+def _first_of_eight(context: Any, builder: Any, count: Any) -> Any:
+    """A mask of so many lanes."""
+    counts = _broadcast(context, builder, count, types.int64, Lanes(types.int64, 8))
+    return builder.icmp_signed("<", counts.type(list(range(8))), counts)
+
+
+def _masked(builder: Any, access: str, vector: Any, result: Any, operands: list[Any]) -> Any:
+    name = f"llvm.masked.{access}.v8{vector.element.intrinsic_name}.p0"
+    signature = ir.FunctionType(result, [each.type for each in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
+
+
+@intrinsic
+def load_some(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """As `load_eight`, but past `count` values nothing is read, and the lanes are 0."""
+    lanes = Lanes(types.float64, 8)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        address = _address(context, builder, array, values[0], values[1], 8)
+        own = ir.VectorType(context.get_value_type(array.dtype), 8)
+        mask = _first_of_eight(context, builder, values[2])
+        loaded = _masked(builder, "load", own, own, [address, cgutils.int32_t(1), mask, own(None)])
+        wide = context.get_value_type(lanes)
+        return loaded if own == wide else builder.fpext(loaded, wide)
+
+    return lanes(array, types.intp, types.int64), generate
+
+
+@intrinsic
+def store_some(_: Any, array: Any, offset: Any, count: Any, lanes: Any) -> Any:
+    """Write the first `count` of eight lanes."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        address = _address(context, builder, array, values[0], values[1], 8)
+        mask = _first_of_eight(context, builder, values[2])
+        operands = [values[3], address, cgutils.int32_t(1), mask]
+        _masked(builder, "store", values[3].type, ir.VoidType(), operands)
+
+    return types.void(array, types.intp, types.int64, lanes), generate
 
 
 @intrinsic

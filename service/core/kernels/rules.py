@@ -6,21 +6,28 @@ import numpy as np
 
 from service.core.kernels.compiler import (
     Array,
-    IndexTable,
     Indices,
     Matrix,
     OutIndices,
     OutVector,
     Rows,
-    Tiles,
     Vector,
     WordTable,
     as_index,
-    as_int,
     inner,
     kernel,
 )
-from service.core.kernels.lanes import DOUBLES, if_less, load, popcount, store
+from service.core.kernels.lanes import (
+    DOUBLES,
+    absolute,
+    filled,
+    if_less,
+    load,
+    minimum,
+    popcount,
+    prefetch,
+    store,
+)
 
 ALWAYS = 0  # the candidate that every row meets, which stands for no condition
 MOST_ROUNDS = 6
@@ -152,33 +159,48 @@ def best_gap(
 
 @kernel
 def weigh_rules(
-    X: Rows, weights: Vector, labels: Indices, used: Indices, places: IndexTable, bounds: Tiles
+    X: Rows,
+    weights: Vector,
+    labels: Indices,
+    used: Indices,
+    starts: Indices,
+    places: Indices,
+    bounds: Matrix,
 ) -> Array:
     """(k, 3, lanes) sums of weight: own rows that meet a rule, all that do, and all own rows.
 
-    Condition j of cluster c holds feature `used[places[c, j]]` strictly within `bounds[c, j]`.
+    Cluster c has the conditions from `starts[c]` to before `starts[c + 1]`. Condition j holds
+    feature `used[places[j]]` strictly within `bounds[j]`. With no weights, each is 1.
     """
-    k, conditions = places.shape
+    n, d = X.shape
+    k = len(starts) - 1
     # A tile has the used features, and then the weights and the labels.
-    tile = np.empty((len(used) + 2, DOUBLES))
+    tile = np.zeros((len(used) + 2, DOUBLES))
     sums = np.zeros((k, 3, DOUBLES))
-    for start in range(0, len(X), DOUBLES):
-        for lane in range(as_index(DOUBLES)):
-            row = as_index(min(start + as_int(lane), len(X) - 1))
-            for j in range(as_index(len(used))):
-                tile[j, lane] = X[row, as_index(used[j])]
-            tile[-2, lane] = weights[row] if start + as_int(lane) < len(X) else 0
-            tile[-1, lane] = labels[row]
+    for start in range(0, n, DOUBLES):
+        first = as_index(start)
+        count = as_index(min(DOUBLES, n - start))
+        for cell in range((start + DOUBLES) * d, min(start + 2 * DOUBLES, n) * d, 8):
+            prefetch(X, cell)
+        for j in range(as_index(len(used))):
+            feature = as_index(used[j])
+            for lane in range(count):
+                tile[j, lane] = X[first + lane, feature]
+        store(tile, len(used) * DOUBLES, filled(tile, 0.0))
+        for lane in range(count):
+            tile[-2, lane] = weights[first + lane] if len(weights) else 1.0
+            tile[-1, lane] = labels[first + lane]
         weight = load(tile, len(used) * DOUBLES)
         label = load(tile, (len(used) + 1) * DOUBLES)
         for c in range(k):
             meeting = weight
-            for j in range(conditions):
-                value = load(tile, places[c, j] * DOUBLES)
-                meeting = _within(bounds[c, j, 0], value, bounds[c, j, 1], meeting)
-            _add(sums, 3 * c, _within(c - 1.0, label, c + 1.0, meeting))
+            for j in range(as_index(starts[c]), as_index(starts[c + 1])):
+                value = load(tile, places[j] * DOUBLES)
+                meeting = _within(bounds[j, 0], value, bounds[j, 1], meeting)
+            own = if_less(absolute(label - c), 0.5, weight, 0.0)
+            _add(sums, 3 * c, minimum(own, meeting))
             _add(sums, 3 * c + 1, meeting)
-            _add(sums, 3 * c + 2, _within(c - 1.0, label, c + 1.0, weight))
+            _add(sums, 3 * c + 2, own)
     return sums
 
 

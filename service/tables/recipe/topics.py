@@ -143,7 +143,7 @@ def _sample(labels: Ints, typical_rows: Ints) -> Ints:
     k = len(typical_rows)
     sizes = np.bincount(labels[labels >= 0], minlength=k).astype(np.int32)
     quota = MOST_ROWS if sizes.sum() <= MOST_ROWS else math.ceil(MOST_ROWS / k)
-    picked = pick_by_cluster(labels, sizes, np.minimum(sizes, np.int32(quota)))
+    picked = pick_by_cluster(labels, np.minimum(sizes, quota))
     typical = typical_rows[typical_rows >= 0]
     return np.union1d(picked, typical[labels[typical] >= 0])
 

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from service.core.kernels.features import rescale, small_share
-from service.core.observed import Observed, cluster_extremes, observe, observe_clusters
+from service.core.kernels.features import rescale, small_share, whitened_lengths
+from service.core.observed import Observed, observe, observe_clusters, summarise
 from service.core.rows import Points
 from service.core.types import LARGEST_VALUE
 from service.tables.recipe.shapes import MANY_VALUES, shapes_of
@@ -43,11 +43,40 @@ def test_moments_by_cluster(points):
 def test_extremes_by_cluster(points, copies):
     X = np.sort(np.tile(points.values, (copies, 1)), axis=0)  # so that the threads' parts differ
     labels = (np.arange(len(X)) % 3 - 1).astype(np.int32)
-    least, greatest = cluster_extremes(Points(X, None), labels, k=3)
+    least, greatest = summarise(Points(X, None), labels, np.zeros((3, points.d))).extremes
     for label in (0, 1, -1):
         assert least[label].tolist() == np.nanmin(X[labels == label], axis=0).tolist()
         assert greatest[label].tolist() == np.nanmax(X[labels == label], axis=0).tolist()
     assert np.isnan([least[2], greatest[2]]).all()
+
+
+@pytest.mark.parametrize("d", [1, 7, 8, 9, 17])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_every_width_is_summarised_rescaled_and_whitened_as_by_numpy(d, dtype):
+    rng = np.random.default_rng(d)
+    X = rng.normal(size=(40_000, d)).astype(dtype)
+    plain = X.astype(float)
+    labels = rng.integers(3, size=len(X), dtype=np.int32)
+    centers = rng.normal(size=(3, d))
+
+    observed, extremes = summarise(Points(X, None), labels, centers)
+    for cluster in range(3):
+        own = plain[labels == cluster]
+        found = [each[cluster] for each in observed]
+        assert_allclose(found, [[len(own)] * d, own.mean(0), own.var(0)])
+        assert extremes[:, cluster].tolist() == [own.min(0).tolist(), own.max(0).tolist()]
+
+    whitening = rng.normal(size=(d, d))
+    lengths = np.linalg.norm((plain - centers[labels]) @ whitening, axis=1)
+    assert_allclose(whitened_lengths(X, labels, centers, whitening), lengths)
+
+    fills, offsets, divisors = centers
+    shifts = (np.arange(d) == d - 1) / 2
+    scaled = np.full((len(X) + 1, d), 7.0)
+    rescale(X, fills, shifts, offsets, divisors, scaled[:-1])
+    plain[:, -1] = np.sign(plain[:, -1]) * np.log1p(2 * np.abs(plain[:, -1]))
+    assert_allclose(scaled[:-1], (plain - offsets) / divisors, atol=1e-9)
+    assert (scaled[-1] == 7).all()
 
 
 def test_pooled_parts_give_the_moments_of_the_whole(points):
