@@ -1,51 +1,41 @@
 """JSON's `data`: rows of numbers, gathered into a matrix."""
 
-import threading
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
+from service.core.kernels.numerals import read_rows
 from service.core.types import FLOAT_BYTES, Floats
 from service.errors import Fault, Invalid
 from service.phrases import quoted
 from service.tables.allowance import Allowance
 from service.tables.table import MOST_FAULTS, Table, unique_names
 
-try:
-    import simdjson
-except ImportError:  # it has no wheel for the newest Python
-    simdjson = None  # type: ignore[assignment]
-
 _CELL_TYPES = {int, float, type(None)}
-_per_thread = threading.local()
 
 
-def dense(text: bytes, containers: int) -> Floats | None:
-    """An array of plain numbers, or of equal rows of them, read with no Python object for a cell.
+class PlainRows(NamedTuple):
+    values: Floats  # (rows, width), with NaN for null. There may be none
+    end: int  # at the comma or the closing bracket after them
 
-    None for anything else. `containers` counts the arrays inside, since simdjson flattens them all.
-    """
-    if simdjson is None:
-        return None
-    if not hasattr(_per_thread, "parser"):
-        _per_thread.parser = simdjson.Parser()
-    try:
-        rows: Any = _per_thread.parser.parse(text)
-        values = np.frombuffer(rows.as_buffer(of_type="d"))
-        is_regular = not containers or (containers == len(rows) and len(set(map(len, rows))) == 1)
-    except (ValueError, TypeError, RuntimeError):
-        return None
-    return values.reshape(len(rows), -1) if is_regular and len(values) else None
+
+def plain_rows(body: bytes, start: int, stop: int, is_flat: bool) -> PlainRows:
+    """The equal rows of numbers that follow the bracket or comma at `start`, and end by `stop`."""
+    text = np.frombuffer(body, np.uint8)[start:stop]
+    room = np.empty(len(text) // 2)
+    end, rows, width = read_rows(text, is_flat, room)
+    return PlainRows(room[: rows * width].reshape(rows, width).copy(), start + end)
 
 
 class Data:
     """Collects the rows of `data`, a piece at a time. A flat list is one column."""
 
-    def __init__(self, allowance: Allowance) -> None:
+    def __init__(self, allowance: Allowance, is_flat: bool) -> None:
         self.allowance = allowance
+        self.is_flat = is_flat
         self.n = 0
         self.pieces: list[Floats] = []
 
@@ -53,7 +43,7 @@ class Data:
         if not len(rows):
             return
         if isinstance(rows, list):
-            rows = self._checked(rows if isinstance(rows[0], list) else [[cell] for cell in rows])
+            rows = self._checked([[cell] for cell in rows] if self.is_flat else rows)
         elif self.pieces and rows.shape[1] != self.pieces[0].shape[1]:
             self._checked(rows[:1].tolist())
         self.n += len(rows)

@@ -128,14 +128,14 @@ def too_many_values(start: int) -> TooLarge:
 
 
 def array_pieces(body: bytes, start: int, allowance: Allowance) -> Iterator[tuple[Piece, bytes]]:
-    """Each piece of the array whose bracket is at `start`, and its text as an array of its own."""
+    """Each piece of an array after the bracket or comma at `start`, as an array of its own too."""
     piece = Piece(start, start, False, 0)
     while not piece.is_last:
         piece = next_piece(body, piece.end + 1, allowance)
         with parsing(piece.end - piece.start, allowance):
             closing = body[piece.end : piece.end + 1] if piece.is_last else b"]"
             text = b"".join([b"[", memoryview(body)[piece.start : piece.end], closing])
-            is_only = piece.is_last and piece.start == start + 1
+            is_only = piece.is_last and body.startswith(b"[", piece.start - 1)
             if not is_only and text[1:].lstrip() == b"]":
                 raise malformed(piece.end, "a comma has no value beside it")
             yield piece, text

@@ -3,14 +3,14 @@
 import codecs
 import re
 from contextlib import suppress
+from itertools import islice
 from typing import Any, NamedTuple
 
 import orjson
 
-from service.core.types import Floats
 from service.errors import Invalid, TooLarge
 from service.tables.allowance import Allowance
-from service.tables.read.json_data import Data, dense
+from service.tables.read.json_data import Data, plain_rows
 from service.tables.read.json_frames import frame_table, named_rows, split_names
 from service.tables.read.json_pieces import (
     MOST_VALUES,
@@ -23,11 +23,12 @@ from service.tables.read.json_pieces import (
     too_many_values,
 )
 from service.tables.read.records import FewRecords, Records
-from service.tables.read.unpacking import count_bytes
 from service.tables.table import Table
 
 TINY_BYTES = 2048  # one plain parse is quicker
 MOST_KEYS = 1000
+WINDOWS_AT_ONCE = 16
+PLAIN_BYTES_PER_BYTE = 8  # a float for every second byte, as it is read and as it is kept
 # What an option's list takes, as Python's objects and again once it is validated.
 _VALUE_BYTES = 72
 _CONTAINER_BYTES = 250
@@ -84,19 +85,21 @@ def _read_whole(body: bytes, start: int, allowance: Allowance) -> dict[str, Any]
         members = {"records" if members and isinstance(members[0], dict) else "data": members}
     if not isinstance(members, dict):
         raise Invalid(_NOT_AN_OBJECT)
-    for key, collector in (("data", Data), ("records", Records)):
-        if not isinstance(rows := members.get(key), list):
-            continue
-        if key == "records" and FewRecords.suit(rows):
-            members[key] = FewRecords(rows, allowance)
-            continue
-        names = split_names(members, body) if key == "data" and rows else None
-        if names and isinstance(rows[0], list) and len(rows[0]) == len(names):
-            members[key] = Records(allowance)
+    if isinstance(rows := members.get("data"), list):
+        is_flat = not (rows and isinstance(rows[0], list))
+        names = None if is_flat else split_names(members, body)
+        if names and len(rows[0]) == len(names):
+            members["data"] = Records(allowance)
             rows = named_rows(rows, names, 0)
         else:
-            members[key] = collector(allowance)
-        members[key].add(rows)
+            members["data"] = Data(allowance, is_flat)
+        members["data"].add(rows)
+    if isinstance(records := members.get("records"), list):
+        if FewRecords.suit(records):
+            members["records"] = FewRecords(records, allowance)
+        else:
+            members["records"] = Records(allowance)
+            members["records"].add(records)
     return members
 
 
@@ -212,61 +215,50 @@ class _Walk:
         return loads(text, offset)
 
     def _data(self) -> Data:
-        data = Data(self.allowance)
-        # Rows of plain numbers need no scan, which would add a third to their time: a guessed
-        # piece that parses as such rows was guessed right.
-        while (rows := self._leading_rows()) is not None:
-            data.add(rows)
-        if (whole := self._short_dense()) is not None:
-            data.add(whole)
-            return data
-        for piece, text in array_pieces(self.body, self.at, self.allowance):
-            # simdjson keeps its buffers, so it is never given a long piece.
-            rows = dense(text, piece.containers) if len(text) < 2 * WINDOW_BYTES else None
-            data.add(loads(text, piece.start - 1) if rows is None else rows)
-            self.at = piece.end + 1
+        data = Data(self.allowance, not self.body.startswith(b"[", self._past_space(self.at + 1)))
+        while not self._take(b"]"):  # otherwise at the opening bracket, or a comma
+            if not self._add_plain_rows(data):
+                self._add_piece(data)
         return data
 
-    def _leading_rows(self) -> Floats | None:
-        """About a window of plain rows, if more follow. Moves from the bracket or comma before."""
-        end = self._guessed_end(_JOINT)
-        rows = self._dense_until(end) if end else None
-        if rows is not None:
-            self.at = end
-        return rows
+    def _add_plain_rows(self, data: Data) -> bool:
+        """Threads read on from guessed joints, and rows that end at a guess prove it right."""
+        starts = [self.at]
+        while len(starts) < WINDOWS_AT_ONCE and (end := self._guessed_end(_JOINT, starts[-1])):
+            starts.append(end)
+        stops = [*(start + 1 for start in starts[1:]), starts[-1] + WINDOW_BYTES]
+        spans = list(zip(starts, stops, strict=True))
+        length = min(stops[-1], len(self.body)) - self.at
+        with self.allowance.holding(PLAIN_BYTES_PER_BYTE * length):
+            parts = self.allowance.run.map(
+                lambda span: plain_rows(self.body, *span, data.is_flat), spans
+            )
+            for start, part in zip(starts, parts, strict=True):
+                if start == self.at:
+                    data.add(part.values)
+                    self.at = part.end
+        return self.at > starts[0]
 
-    def _guessed_end(self, joint: re.Pattern[bytes]) -> int:
+    def _add_piece(self, data: Data) -> None:
+        for piece, text in islice(array_pieces(self.body, self.at, self.allowance), 1):
+            data.add(loads(text, piece.start - 1))
+            self.at = piece.end
+
+    def _guessed_end(self, joint: re.Pattern[bytes], start: int) -> int:
         """A comma within a window that seems to stand between two rows, or 0."""
-        if len(self.body) - self.at <= WINDOW_BYTES:
+        if len(self.body) - start <= WINDOW_BYTES:
             return 0
-        found = joint.search(self.body, self.at + WINDOW_BYTES // 2, self.at + WINDOW_BYTES)
+        found = joint.search(self.body, start + WINDOW_BYTES // 2, start + WINDOW_BYTES)
         return found.start(1) if found else 0
-
-    def _short_dense(self) -> Floats | None:
-        """The rest of the array, if it is short and plain."""
-        if len(self.body) - self.at > WINDOW_BYTES:
-            return None
-        # Numbers hold no quote, so the array ends at the last bracket before the next key.
-        key = self.body.find(b'"', self.at)
-        end = self.body.rfind(b"]", self.at, key if key >= 0 else None)
-        rows = self._dense_until(end) if end > self.at else None
-        if rows is not None:
-            self.at = end + 1
-        return rows
-
-    def _dense_until(self, end: int) -> Floats | None:
-        with parsing(end - self.at, self.allowance):
-            text = self._array_until(end)
-            return dense(text, containers=count_bytes(text, "[", self.allowance) - 1)
 
     def _array_until(self, end: int) -> bytes:
         return b"".join([b"[", memoryview(self.body)[self.at + 1 : end], b"]"])
 
     def _records(self) -> Records:
         records = Records(self.allowance)
-        # As with `data`, only what follows a wrong guess is scanned.
+        # A guessed piece that parses was guessed right. Only what follows a wrong one is scanned.
         with suppress(orjson.JSONDecodeError):
-            while end := self._guessed_end(_RECORD_JOINT):
+            while end := self._guessed_end(_RECORD_JOINT, self.at):
                 with parsing(end - self.at, self.allowance):
                     records.add(orjson.loads(self._array_until(end)))
                 self.at = end

@@ -8,7 +8,7 @@ import random
 import numpy as np
 import pytest
 
-from service.errors import Malformed, TooLarge
+from service.errors import Invalid, Malformed, TooLarge
 from service.tables.read import json_pieces, json_rows, regular
 from service.tables.read.records import FewRecords
 from service.tables.recipe.kinds import Column
@@ -133,3 +133,17 @@ def test_few_records_are_read_as_many_are(monkeypatch, seed):
         if (numbers := few.numbers([position])) is not None:
             plain = as_numbers(Column(many, position, (), allowance()))
             np.testing.assert_array_equal(numbers[:, 0], plain)
+
+
+@pytest.mark.parametrize("window", [40, 333])
+def test_numbers_that_the_kernel_leaves_are_read_too(small_pieces, monkeypatch, window):
+    monkeypatch.setattr(json_rows, "WINDOW_BYTES", window)
+    rows = [f"[{i}, {'0.' + '3' * 25 if i % 17 == 3 else '1.5'}]" for i in range(200)]
+    body = f"[{','.join(rows)}]"
+    assert read(body, "json").cells.tolist() == json.loads(body)
+
+
+@pytest.mark.parametrize("rows", ["[[1],[2],3]", "[1,2,[3]]", "[[1,2],[3,4],[5]]", "[[1],[2],[]]"])
+def test_a_row_unlike_the_first_is_refused_at_its_place(small_pieces, rows):
+    with pytest.raises(Invalid, match=r"data\[2\]"):
+        read(rows, "json")
