@@ -8,14 +8,28 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import httpx
 import numpy as np
 import orjson
 import polars as pl
+from sklearn.cluster import KMeans
 
-from benchmarks.bench import Absent, compared, generate, ms, post, race, service, shape, timed
+from benchmarks.bench import (
+    Absent,
+    compared,
+    excess,
+    generate,
+    ms,
+    post,
+    race,
+    service,
+    shape,
+    timed,
+)
 from service.budget import Claim, Memory
 from service.operations.context import Context
 from service.operations.upload import Upload, read_upload
@@ -25,6 +39,7 @@ from tests.dask_cluster import is_listening, running
 from tests.server import Server, free_port, npy, until, written
 
 JSON, NPY = "application/json", "application/x-npy"
+SMALL_SHAPES = [(200, 10), (2_000, 64)]
 
 
 def dumps(**document):
@@ -46,6 +61,28 @@ def json_fit():
                 seeds=5,
             )
             yield kind, shape(200_000, 16, 16), *compared(peer, ours)
+
+
+def small_fits():
+    yield "Data", "Rows", "scikit-learn", "npy", "JSON", "CSV", "Speed, from npy", "Inertia"
+    with service() as server:
+        for (n, d), kind, k in product(SMALL_SHAPES, ("separated", "overlapping"), (3, 10)):
+            X = generate(kind, n, d, k)
+
+            def fit(body, media_type, seed):
+                path = f"/v1/models?k={k}&seed={seed}"
+                return post(server.port, path, body, media_type)["inertia"]
+
+            peer, *ours = race(
+                lambda seed: KMeans(k, n_init=10, random_state=seed).fit(X).inertia_,
+                partial(fit, npy(X), NPY),
+                partial(fit, dumps(data=X), JSON),
+                partial(fit, written(pl.DataFrame(X).write_csv), "text/csv"),
+                seeds=7,
+            )
+            times = [ms(each.seconds) for each in (peer, *ours)]
+            speed = f"{peer.seconds / ours[0].seconds:.1f}x"
+            yield kind, shape(n, d, k), *times, speed, excess(ours[0].result, peer.result)
 
 
 def reading():
@@ -184,17 +221,18 @@ def predict():
     with mlserver(X) as peer_url, service(api_keys="key") as server:
         yield "Requests a second", "MLServer (JSON)", "Partita", "Speed"
         server.api.fit(X, k=16, name="m", headers={"authorization": "Bearer key"})
-        for name, rows, media_type in [
-            ("1 row, JSON", X[:1], JSON),
-            ("1,000 rows, JSON", X[:1000], JSON),
-            ("1,000 rows, npy", X[:1000], NPY),
+        record = {f"x{j}": value for j, value in enumerate(X[0])}
+        for name, rows, body, media_type in [
+            ("1 row, JSON", X[:1], dumps(data=X[:1]), JSON),
+            ("1 row, JSON `records`", X[:1], dumps(records=[record]), JSON),
+            ("1,000 rows, JSON", X[:1000], dumps(data=X[:1000]), JSON),
+            ("1,000 rows, npy", X[:1000], npy(X[:1000]), NPY),
         ]:
             tensor = dumps(
                 inputs=[
                     {"name": "x", "shape": rows.shape, "datatype": "FP64", "data": rows.ravel()}
                 ]
             )
-            body = npy(rows) if media_type == NPY else dumps(data=rows)
             peer, ours = (
                 np.median(each.result)
                 for each in race(
@@ -280,4 +318,4 @@ def start_up():
             yield name, ms(np.median(times))
 
 
-SUITES = [json_fit, reading, formats, predict, latency, memory, start_up]
+SUITES = [small_fits, json_fit, reading, formats, predict, latency, memory, start_up]
