@@ -33,20 +33,21 @@ def _trials(k: int) -> int:
     return 4 if k < 16 else 8
 
 
-def kmeans_pp(points: Points, k: int, form: int | None = None) -> Seeds:
+def kmeans_pp(points: Points, k: int, form: int | None = None, trials: int | None = None) -> Seeds:
     """Greedy k-means++ (Arthur and Vassilvitskii 2007): the best of a few draws at each step.
 
     `form` is the distance to draw by, if not the metric's raw one.
     """
     form = points.metric.raw_form if form is None else form
+    trials = trials or _trials(k)
     first = random_rows(points, 1)
     points.run.check()
     tiles = tiled(points.values)
     points.run.check()
     weights = padded(points.weights)
     closest = padded(distance_table(form, tiles, points.rows(first), points.n)[0])
-    draws = points.run.rng.random((k - 1, _trials(k)))
-    step_work = points.n * (points.d + ROW_WORK) * _trials(k)
+    draws = points.run.rng.random((k - 1, trials))
+    step_work = points.n * (points.d + ROW_WORK) * trials
     steps = max(WORK_BETWEEN_CHECKS // step_work, 1)
     seeds = [(first, np.array([np.inf]))]
     for start in range(0, k - 1, steps):

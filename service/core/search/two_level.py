@@ -23,6 +23,8 @@ from service.core.types import Floats, Ints
 GROUP_CENTERS = 40  # on average. Smaller groups are quicker, but cut more clusters in two
 SPARE_SEEDS = 1.5  # a group first offers this many times its share of the k
 MOST_KEPT = 0.9  # of its offer. Past this it may have better seeds, and offers twice as many
+TRIALS = 4  # draws for each seed. More gain nothing, since seeds compete again among the groups
+SEEDING_AXES = 96  # squared distances are then off by a seventh, which seeds can bear
 SETTLING_ROWS = 48  # for each centre
 SETTLING_STEPS = 3
 LEAST_CORESET_ROWS = 64  # so that none comes out empty
@@ -48,9 +50,13 @@ class Group:
         values = self.points.values.take(self.rows[taken], axis=0)
         return Points(values, weights, self.points.metric, self.run)
 
-    def offer(self, count: int) -> Offer:
-        coreset = self.coreset(LEAST_SEEDING_ROWS * count)
-        rows, gains = kmeans_pp(coreset, min(count, coreset.n))
+    def offer(self, count: int, axes: Floats | None) -> Offer:
+        """Chosen by the rows' shadows on the `axes`, if there are any."""
+        coreset = shadows = self.coreset(LEAST_SEEDING_ROWS * count)
+        if axes is not None:
+            values = (coreset.values - coreset.values[0]) @ axes
+            shadows = Points(values, coreset.weights, run=self.run)
+        rows, gains = kmeans_pp(shadows, min(count, coreset.n), trials=TRIALS)
         return Offer(coreset.rows(rows), gains)
 
     def settled(self, seeds: Floats, lloyd: Lloyd) -> Floats:
@@ -62,24 +68,34 @@ def two_level_start(points: Points, k: int, lloyd: Lloyd) -> Floats:
     """(k, d). If there were too few seeds, some come twice, and Lloyd separates them."""
     pilot = pilot_centers(points, math.ceil(k / GROUP_CENTERS), lloyd, "kmeans_pp")
     groups = _groups(points, pilot)
-    seeds = _best_seeds(groups, k, points.run)
+    seeds = _best_seeds(points, groups, k)
     centers = points.run.map(lambda g: groups[g].settled(seeds[g], lloyd), range(len(groups)))
     return np.resize(np.concatenate(centers), (k, points.d))
 
 
-def _best_seeds(groups: list[Group], k: int, run: Run) -> list[Floats]:
+def _best_seeds(points: Points, groups: list[Group], k: int) -> list[Floats]:
     """By group, the k seeds that gained most. Each group's first is among them."""
     counts = np.array([math.ceil(SPARE_SEEDS * each.share * k) + 1 for each in groups])
+    axes = _random_axes(points)
     offers: dict[int, Offer] = {}
     asked = list(range(len(groups)))
     while asked:
-        offers.update(zip(asked, run.map(lambda g: groups[g].offer(counts[g]), asked), strict=True))
+        answers = points.run.map(lambda g: groups[g].offer(counts[g], axes), asked)
+        offers.update(zip(asked, answers, strict=True))
         gains = [offer.gains for offer in offers.values()]
         ranks = np.argsort(-np.concatenate(gains), kind="stable").argsort()
         are_kept = np.split(ranks < k, np.cumsum([len(each) for each in gains])[:-1])
         asked = [g for g, kept in enumerate(are_kept) if kept.sum() > MOST_KEPT * counts[g]]
         counts[asked] *= 2
     return [offers[g].seeds[kept] for g, kept in enumerate(are_kept)]
+
+
+def _random_axes(points: Points) -> Floats | None:
+    """(d, fewer), on which distances keep their ratios (Johnson and Lindenstrauss 1984)."""
+    if points.d < 2 * SEEDING_AXES or points.metric.manhattan:
+        return None
+    axes = points.run.rng.standard_normal((points.d, SEEDING_AXES)) / points.d
+    return axes.astype(points.values.dtype)
 
 
 def _groups(points: Points, centers: Floats) -> list[Group]:
