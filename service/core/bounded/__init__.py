@@ -33,9 +33,9 @@ LEAST_RECENTERING = 1e-3  # of the cost. A smaller gain is not worth the rows th
 MANY_ROWS = 2**17  # from which a step of Lloyd has to be worth its while
 
 USUAL_STEPS = 30  # of Lloyd on all rows, with those on the samples
-ROW_COPIES = 2  # merged and shuffled, and then with the samples or in float64
+ROW_COPIES = 2  # merged, in float64, and as samples
 ROW_BYTES = 200 + 12 * LISTED_A_ROW  # two flows, a rounding, and a row's part of the shortlists
-PAIR_BYTES = 48  # for each pair of clusters: a shortlist, and the gaps as they are merged
+PAIR_BYTES = 80  # for each pair of clusters: a shortlist, and the gaps as they are merged
 
 
 class Solved(NamedTuple):
@@ -66,7 +66,7 @@ class Problem:
         partition = Bounded(rounding.distinct, centers, self.wanted)
         path = BoundedPath(centers, rounding) if trace else None
         ending = replace(lloyd, watch=path.add if path else None).settle(partition)
-        return self._finished(partition, ending, rounding, lloyd, path)
+        return self._finished(partition, ending, rounding, path)
 
     def searched(
         self,
@@ -88,18 +88,13 @@ class Problem:
         best = Search(*ladder[0], lloyd, init, has_rows).best(first, limits, starts)
         settle = partial(_settle, lloyd=lloyd, least_gain=tol)
         best = climb(best, ladder[1:], settle)
-        return self._finished(best, settle(best), rounding, lloyd, None)
+        return self._finished(best, settle(best), rounding, None)
 
     def _rounding(self) -> Rounding:
         return Rounding(self.points, self.load, self.required, self.wanted)
 
     def _finished(
-        self,
-        partition: Bounded,
-        ending: Ending,
-        rounding: Rounding,
-        lloyd: Lloyd,
-        path: Path | None,
+        self, partition: Bounded, ending: Ending, rounding: Rounding, path: Path | None
     ) -> Solved:
         best = rounding.whole(partition.centers, partition.flow)
         if self.load.weights is not None and not path and ending.converged:

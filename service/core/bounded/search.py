@@ -59,7 +59,7 @@ EFFORTS: dict[EffortName, Effort] = {
         patience=4,
     ),
     "balanced": Effort(
-        rows=2**12,
+        rows=6_000,
         rows_a_cluster=128,
         steps_a_cluster=10,
         least_work=2**31,
