@@ -9,7 +9,7 @@ import polars as pl
 from service.core.types import FLOAT_BYTES
 from service.tables.allowance import TEXT_CELL_BYTES, Allowance
 from service.tables.read.long_columns import joined
-from service.tables.read.sheet import Grid
+from service.tables.read.sheet import Grid, Irregular
 from service.tables.read.unpacking import count_bytes
 from service.tables.table import Pieces
 
@@ -18,10 +18,6 @@ PIECE_CELLS = 2**20  # binds where cells are short, and so take far more memory 
 LONGEST_PIECE = 2**25  # a piece grows until its quotes close; past this, they never do
 PIECE_COPIES = 4  # of a piece's text and cells, while it is parsed and trimmed
 _ODD_CELL = r'^\s+"|\r'  # Polars keeps a quote that follows a space, and a stray return
-
-
-class Irregular(Exception):
-    """Polars cannot read the file, or would read it wrongly."""
 
 
 @dataclass(frozen=True)

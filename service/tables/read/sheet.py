@@ -17,6 +17,10 @@ from service.tables.read.reading import Reading
 from service.tables.table import Pieces, Table, default_names, unique_names
 
 
+class Irregular(Exception):
+    """A quick way cannot read the file, or would read it wrongly."""
+
+
 class Grid(NamedTuple):
     """The cells below the header. An empty cell is null."""
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.types import Ints
+from service.core.kernels.sheet_xml import sheet_extent
+from service.core.types import Floats
 from service.errors import TooLarge
 from service.tables.allowance import Allowance
 
@@ -18,8 +19,6 @@ LEAST_DENSITY = 0.01
 CELL_BYTES = 220  # measured: the reader's grid, and a column each of text, floats and booleans
 TEXT_COPIES = 4
 _CHUNK_BYTES = 2**18
-_CELL = re.compile(rb"""r=["']([A-Za-z]{1,9})(\d{1,10})["'][^>/]{0,200}>""")
-_SHARED_CELL = re.compile(rb"""t=["']s["'][^>]{0,200}>\s*+<(?:\w+:)?v>(\d{1,9})""")
 _SHARED_END = re.compile(rb"</(?:\w{1,20}:)?si>")
 _LONGEST_MARKUP = 1000  # bytes: more than a cell's tags, without its text
 
@@ -30,7 +29,7 @@ class _Extent(NamedTuple):
     rows: int
     columns: int
     filled: int
-    text_bytes: int
+    text_bytes: float
 
 
 def workbook_bytes(body: bytes, allowance: Allowance) -> int:
@@ -42,7 +41,7 @@ def workbook_bytes(body: bytes, allowance: Allowance) -> int:
             f"The workbook unpacks to {size:,} bytes, past PARTITA_MAX_BODY_BYTES. Send Parquet."
         )
     shared = [part for part in parts if "sharedstrings" in part.filename.lower()]
-    lengths = array("q")
+    lengths = array("d")
     for part in shared:
         lengths.extend(_string_lengths(_chunks(archive, part, allowance), allowance))
     string_lengths = np.append(lengths, 0)
@@ -53,7 +52,8 @@ def workbook_bytes(body: bytes, allowance: Allowance) -> int:
             _check(extent, allowance)
             area = max(extent.rows * extent.columns, extent.filled)
             own_text = part.file_size if area else 0
-            largest = max(largest, CELL_BYTES * area + TEXT_COPIES * extent.text_bytes + own_text)
+            text = TEXT_COPIES * int(extent.text_bytes) + own_text
+            largest = max(largest, CELL_BYTES * area + text)
     return largest + 2 * sum(part.file_size for part in shared)
 
 
@@ -93,25 +93,17 @@ def _string_lengths(chunks: Iterator[bytes], allowance: Allowance) -> Iterator[i
         length += len(unfinished) - len(rest)
 
 
-def _extent(pieces: Iterator[bytes], string_lengths: Ints) -> _Extent:
+def _extent(pieces: Iterator[bytes], string_lengths: Floats) -> _Extent:
     """The reader lays out every cell up to the farthest, so that one is found."""
-    rows = columns = filled = text_bytes = 0
+    rows = columns = filled = 0
+    text_bytes = 0.0
     for xml in pieces:
-        if cells := _CELL.findall(xml):
-            letters, numbers = zip(*cells, strict=True)
-            rows = max(rows, *map(int, set(numbers)))
-            columns = max(columns, *map(_column_number, set(letters)))
-        filled += max(len(cells), xml.count(b"</c>"))  # a cell need not give its address
-        references = list(map(int, _SHARED_CELL.findall(xml)))
-        text_bytes += int(string_lengths.take(references, mode="clip").sum())
+        piece = _Extent(*sheet_extent(np.frombuffer(xml, np.uint8), string_lengths))
+        rows = max(rows, piece.rows)
+        columns = max(columns, piece.columns)
+        filled += piece.filled
+        text_bytes += piece.text_bytes
     return _Extent(rows, columns, filled, text_bytes)
-
-
-def _column_number(letters: bytes) -> int:
-    number = 0
-    for letter in letters.upper():
-        number = 26 * number + letter - ord("A") + 1
-    return number
 
 
 def _check(extent: _Extent, allowance: Allowance) -> None:
