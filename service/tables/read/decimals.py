@@ -47,12 +47,14 @@ def with_decimal_mark(table: Table, reading: Reading) -> Table:
     mark = _evident_mark(table, reading.allowance)
     if not mark and table.is_sheet:
         mark = reading.known.decimal
-    return replace(table, dialect=table.dialect._replace(decimal=mark)) if mark else table
+    if mark == table.dialect.decimal:
+        return table
+    return replace(table, dialect=table.dialect._replace(decimal=mark))
 
 
 def _evident_mark(table: Table, allowance: Allowance) -> str | None:
     """The mark that the unambiguous columns agree on."""
-    marks = set()
+    marks = {table.dialect.decimal}  # that of the columns which are numbers already, if known
     has_marks = False
     for text in table.text_columns():
         allowance.run.check()
@@ -61,7 +63,7 @@ def _evident_mark(table: Table, allowance: Allowance) -> str | None:
         shown = (mark_shown(digits[0]) for digits in _MARKED_DIGITS.finditer(cells))
         marks.add(next(filter(None, shown), None))
     floats = (column for column in table.cells if column.dtype.is_float())
-    if has_marks and any(map(_has_fractions, floats)):
+    if has_marks and not table.dialect.decimal and any(map(_has_fractions, floats)):
         marks.add(".")
     marks.discard(None)
     return marks.pop() if len(marks) == 1 else None

@@ -23,7 +23,12 @@ from service.tables.read.layout import (
     find_layout,
 )
 from service.tables.read.numbers import looks_numeric
-from service.tables.read.plain_numbers import cells_of, plain_type, with_plain_numbers
+from service.tables.read.plain_numbers import (
+    cells_of,
+    comma_columns,
+    plain_type,
+    with_plain_numbers,
+)
 from service.tables.read.reading import Body, Reading
 from service.tables.read.regular import RegularFile
 from service.tables.read.separator import find_separator
@@ -85,14 +90,24 @@ def _read(body: bytes, separator: str, reading: Reading, is_aligned: bool) -> Ta
 
     grid = None
     if returns in (0, feeds) and separator != " " and not is_aligned:
-        types = [plain_type(cells_of(sample, column), decimal) for column in range(layout.width)]
         file = RegularFile(
             body, starts[layout.start], separator, layout.width, most_rows, allowance
         )
-        grid = file.read([each is pl.Float64 for each in types])
+        with_commas = comma_columns(sample, layout.width, decimal) if separator != "," else []
+        if any(with_commas) and (grid := file.read(with_commas, mark=",")):
+            dialect = dialect._replace(decimal=",")
+        grid = grid or _read_regular(file, sample, decimal)
     grid = grid or _read_any(Rows(body, separator, allowance, is_aligned), layout, most_rows)
     table = replace(sheet_table(grid, layout, reading), dialect=dialect)
     return with_plain_numbers(table, sample, decimal, allowance)
+
+
+def _read_regular(file: RegularFile, sample: list[Row], decimal: str | None) -> Grid | None:
+    """Plain columns as numbers if all their cells are, and others as text."""
+    types = (plain_type(cells_of(sample, column), decimal) for column in range(file.width))
+    are_plain = [each is pl.Float64 for each in types]
+    grid = file.read(are_plain) if any(are_plain) else None
+    return grid or file.read([False] * file.width)
 
 
 def _certain_mark(sample: list[Row], separator: str) -> str | None:

@@ -8,12 +8,14 @@ import polars as pl
 from service.core.types import FLOAT_BYTES
 from service.tables.allowance import Allowance
 from service.tables.read.layout import Row
-from service.tables.read.numbers import MAYBE_GROUPED, MISSING, is_missing
+from service.tables.read.numbers import MAYBE_GROUPED, MISSING, is_missing, looks_numeric
 from service.tables.table import Table
 
 NumberType = type[pl.Float64 | pl.Int64]
 
 _PLAIN_NUMBER = re.compile(r"(?!0\d)[-+]?(\d++\.?\d*+|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_COMMA_NUMBER = re.compile(r"-?(0|[1-9]\d*+)(,\d++([eE][-+]?\d+)?)?", re.ASCII)
+_DOUBTFUL_COMMA = re.compile(r"-?\d+|-?[1-9]\d{0,2},\d{3}|[1-9],[1-9]", re.ASCII)
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d*", re.ASCII)
 
 
@@ -32,6 +34,24 @@ def plain_type(cells: list[str], decimal: str | None) -> NumberType | None:
     if is_float and (decimal == "." or not all(re.match(MAYBE_GROUPED, cell) for cell in cells)):
         return pl.Float64
     return pl.Int64 if all(map(_WHOLE_NUMBER.fullmatch, cells)) else None
+
+
+def comma_columns(sample: list[Row], width: int, decimal: str | None) -> list[bool]:
+    """Those that start with plain numbers, in a file whose cells show a decimal comma and no point.
+
+    1,234 might be a thousand, and 1,3 two choices, so neither shows the mark.
+    """
+    columns = [cells_of(sample, column) for column in range(width)]
+    are_plain = [bool(cells) and all(map(_COMMA_NUMBER.fullmatch, cells)) for cells in columns]
+    has_commas = False
+    for position, cells in enumerate(columns):
+        if not are_plain[position]:
+            if any("." in cell and looks_numeric(cell) for cell in cells):
+                return [False] * width
+        elif any("," in cell for cell in cells):
+            are_plain[position] = not all(map(_DOUBTFUL_COMMA.fullmatch, cells))
+            has_commas = has_commas or are_plain[position]
+    return are_plain if has_commas and decimal != "." else [False] * width
 
 
 def with_plain_numbers(

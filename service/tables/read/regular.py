@@ -29,19 +29,17 @@ class RegularFile:
     most_rows: int
     allowance: Allowance
 
-    def read(self, is_plain: list[bool]) -> Grid | None:
-        """Plain columns as numbers if all their cells are, others as text. None if irregular."""
-        attempts = [is_plain, [False] * self.width] if any(is_plain) else [is_plain]
-        for as_numbers in attempts:
-            size = self._size(as_numbers)
-            self.allowance.keep(size)
-            try:
-                frames = (self._checked(piece, as_numbers) for piece in self._pieces())
-                columns = joined(frames, self.most_rows)
-                return Grid(columns, self._spell) if columns else None
-            except (pl.exceptions.PolarsError, Irregular):
-                self.allowance.give_back(size)
-        return None
+    def read(self, as_numbers: list[bool], mark: str = ".") -> Grid | None:
+        """Some columns as numbers, and the others as text. None if the file cannot be read so."""
+        size = self._size(as_numbers)
+        self.allowance.keep(size)
+        try:
+            frames = (self._checked(piece, as_numbers, mark) for piece in self._pieces())
+            columns = joined(frames, self.most_rows)
+        except (pl.exceptions.PolarsError, Irregular):
+            self.allowance.give_back(size)
+            return None
+        return Grid(columns, self._spell) if columns else None
 
     def _spell(self, positions: Sequence[int]) -> Pieces:
         for piece in self._pieces():
@@ -82,16 +80,20 @@ class RegularFile:
         self.allowance.run.check()
         return self.body.find(b"\n", start) + 1 or len(self.body)
 
-    def _parsed(self, piece: bytes, as_numbers: list[bool]) -> pl.DataFrame:
+    def _parsed(self, piece: bytes, as_numbers: list[bool], mark: str = ".") -> pl.DataFrame:
         schema = {
             str(position): pl.Float64 if is_number else pl.String
             for position, is_number in enumerate(as_numbers)
         }
-        return pl.read_csv(piece, separator=self.separator, schema=schema)
+        return pl.read_csv(
+            piece, separator=self.separator, schema=schema, decimal_comma=mark == ","
+        )
 
-    def _checked(self, piece: bytes, as_numbers: list[bool]) -> pl.DataFrame:
+    def _checked(self, piece: bytes, as_numbers: list[bool], mark: str) -> pl.DataFrame:
         with self._parsing(piece):
-            frame = self._parsed(piece, as_numbers)
+            frame = self._parsed(piece, as_numbers, mark)
+            if mark == "," and b"." in piece and self._count_outside_text(".", piece, frame):
+                raise Irregular  # Polars would take the point for a decimal mark too
             if frame[:, -1].has_nulls() and self._has_short_rows(piece, frame):
                 raise Irregular
             if all(as_numbers):
@@ -102,13 +104,16 @@ class RegularFile:
 
     def _has_short_rows(self, piece: bytes, frame: pl.DataFrame) -> bool:
         """Polars pads a short row without a word, so the separators are counted."""
-        inside = frame.select(pl.col(pl.String).str.count_matches(self.separator, literal=True))
-        between = count_bytes(piece, self.separator, self.allowance)
-        between -= sum(int(counts.sum()) for counts in inside)
+        between = self._count_outside_text(self.separator, piece, frame)
         ending = piece[len(piece.rstrip(b"\r\n")) :]
         empty_lines = max(ending.count(b"\n") - 1, 0)
         full_lines = 1 + len(frame) - empty_lines  # the header is one
         return between != full_lines * (self.width - 1)
+
+    def _count_outside_text(self, character: str, piece: bytes, frame: pl.DataFrame) -> int:
+        inside = frame.select(pl.col(pl.String).str.count_matches(character, literal=True))
+        everywhere = count_bytes(piece, character, self.allowance)
+        return everywhere - sum(int(counts.sum()) for counts in inside)
 
 
 def _trimmed(frame: pl.DataFrame) -> pl.DataFrame:

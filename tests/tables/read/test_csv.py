@@ -9,7 +9,7 @@ from service.errors import Invalid
 from service.tables.read import delimited
 from tests.data import codes
 from tests.server import problem
-from tests.tables.direct import learnt
+from tests.tables.direct import learnt, read
 
 CLEAN = "name,a,b\nAnn,1.5,2000\nBob,-2,4500.25\nCy,9.25,1000\nDi,8,30\n"
 SEMICOLONS = CLEAN.replace(",", ";")
@@ -198,4 +198,27 @@ def test_plain_numbers_are_read_as_any_text_would_be(monkeypatch, separator, las
 
     quick = outcome()
     monkeypatch.setattr(delimited, "with_plain_numbers", lambda table, *_: table)
+    assert quick == outcome()
+
+
+@pytest.mark.parametrize(
+    "last", ["7", "", "NA", "1.234", "1.5", "1,234", "1.234,5", "1,2,3", ",5", "2,5e3", " 1,5"]
+)
+@pytest.mark.parametrize("column", range(3))
+def test_decimal_commas_are_read_as_any_text_would_be(monkeypatch, column, last):
+    rows = [[f"{row},25", str(row % 9 * 400), f"{row % 7 + 1},234", "Dr. A"] for row in range(300)]
+    rows[-1][column] = last
+    text = "\n".join(map(";".join, [list("abcd"), *rows]))
+
+    def outcome():
+        try:
+            recipe, values = learnt(text, columns=list("abc"), scale="none")
+        except Invalid as error:
+            return str(error)
+        return recipe.decimal, values.tolist()
+
+    if last == "7":
+        assert [each.dtype.is_float() for each in read(text).cells] == [True, True, False, False]
+    quick = outcome()
+    monkeypatch.setattr(delimited, "comma_columns", lambda *_: [])
     assert quick == outcome()
