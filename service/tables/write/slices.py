@@ -53,7 +53,7 @@ def in_slices(frame: pl.DataFrame, out: Output) -> Iterator[pl.DataFrame]:
     allowance = out.allowance
     handles = TEXT_CELL_BYTES * frame.width  # in a row
     allowance.keep(_SIZING_ROW_BYTES * frame.height)
-    sizes = _row_bytes(frame, allowance)
+    sizes = row_bytes(frame, allowance)
     # The text and a byte a cell are claimed at once, so that a refusal comes before any work.
     out.expect(int(sizes.sum()) + frame.height * frame.width)
     for rows, _ in cut_by_size(sizes + min(handles, SLICE_BYTES // _LEAST_SLICE_ROWS)):
@@ -62,7 +62,7 @@ def in_slices(frame: pl.DataFrame, out: Output) -> Iterator[pl.DataFrame]:
             yield some
 
 
-def _row_bytes(frame: pl.DataFrame, allowance: Allowance) -> Ints:
+def row_bytes(frame: pl.DataFrame, allowance: Allowance) -> Ints:
     """Of text and nested values in each row. Text that is stored once counts in every row."""
     sizes = np.zeros(frame.height, np.int64)
     for column in frame:

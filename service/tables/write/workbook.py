@@ -1,7 +1,8 @@
 """Labelled rows as an Excel workbook."""
 
-from tempfile import TemporaryDirectory
-from typing import Any
+import io
+import re
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import polars as pl
 import polars.selectors as select
@@ -10,18 +11,20 @@ from service.errors import TooLarge
 from service.phrases import quoted
 from service.tables.allowance import Allowance
 from service.tables.write.cells import Labelled, flattened, typed_frame
-from service.tables.write.slices import Output, in_slices
+from service.tables.write.sheet_xml import CELL_XML_BYTES, ESCAPE_BYTES, column_name, rows_xml
+from service.tables.write.slices import Output, in_slices, row_bytes
 
 # Excel's limits.
 MOST_ROWS = 2**20 - 1  # below the header
 MOST_COLUMNS = 2**14
 LONGEST_CELL = 2**15 - 1  # characters
-LARGEST_INTEGER = 10**15 - 1  # it shows zeros for any further digits
-FIRST_YEAR = 1900
-LAST_YEAR = 9999
 
 DATE_FORMATS = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
 COLUMN_WIDTH = 18  # characters. Excel shows #### for a date and time that does not fit
+COMPRESSION_LEVEL = 1
+ZIP64_LIMIT = 2**31 - 1  # bytes. Not every program reads the larger form, so it is used only above
+_SHEET = "xl/worksheets/sheet1.xml"
+_DIMENSION = re.compile(rb'(?<=<dimension ref=")[^"]*')
 _OTHER_FORMS = "Accept CSV or Parquet instead."
 
 
@@ -34,34 +37,50 @@ def check_workbook_shape(rows: int, columns: int) -> None:
 
 
 def write_workbook(labelled: Labelled, out: Output) -> None:
-    """Each cell is written by its type, so no text can become a formula or a link."""
-    import xlsxwriter
-
+    """XlsxWriter makes the workbook and its header, and the rows' XML is put into its sheet."""
     names = labelled.names
     check_workbook_shape(labelled.table.n, len(names))
     frame = typed_frame(labelled, out.allowance)
-    # The sheet's XML is ten times the size of the answer, so it waits in a file.
-    with TemporaryDirectory(prefix="partita-") as folder:
-        settings = {"constant_memory": True, "tmpdir": folder, "use_zip64": True}
-        book = xlsxwriter.Workbook(out, settings)
-        sheet = book.add_worksheet("clusters")
-        with sheet.row_data_fh:  # the library would leave it open after a failure
-            _write_header(book, sheet, names, frame)
-            first_row = 1
+    empty, styles = _without_rows(names, frame)
+    with ZipFile(out, "w", ZIP_DEFLATED, compresslevel=COMPRESSION_LEVEL) as book:
+        for part in empty.namelist():
+            if part != _SHEET:
+                book.writestr(part, empty.read(part))
+        head, end_of_rows, tail = empty.read(_SHEET).partition(b"</sheetData>")
+        extent = f"A1:{column_name(frame.width - 1)}{frame.height + 1}"
+        is_huge = _most_bytes(frame, out.allowance) > ZIP64_LIMIT
+        with book.open(_SHEET, "w", force_zip64=is_huge) as sheet:
+            sheet.write(_DIMENSION.sub(extent.encode(), head, count=1))
+            first_row = 2
             for some in in_slices(frame, out):
-                _write_rows(sheet, first_row, _as_cells(some, names), out.allowance)
+                with out.allowance.holding(_most_bytes(some, out.allowance)):
+                    sheet.write(rows_xml(_as_cells(some, names), first_row, styles))
                 first_row += some.height
-            book.close()
+            sheet.write(end_of_rows + tail)
 
 
-def _write_header(book: Any, sheet: Any, names: list[str], frame: pl.DataFrame) -> None:
-    bold = book.add_format({"bold": True})
-    dates = {kind: book.add_format({"num_format": code}) for kind, code in DATE_FORMATS.items()}
-    for position, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True)):
-        sheet.write_string(0, position, name, bold)
-        if date_format := dates.get(type(dtype)):  # its cells take their column's format
-            sheet.set_column(position, position, COLUMN_WIDTH, date_format)
-    sheet.freeze_panes(1, 0)
+def _without_rows(names: list[str], frame: pl.DataFrame) -> tuple[ZipFile, dict[int, int]]:
+    """A workbook with only the header, and the number of each date column's style."""
+    import xlsxwriter
+
+    file = io.BytesIO()
+    formats = {}
+    with xlsxwriter.Workbook(file, {"in_memory": True}) as book:
+        sheet = book.add_worksheet("clusters")
+        bold = book.add_format({"bold": True})
+        for position, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True)):
+            sheet.write_string(0, position, name, bold)
+            if code := DATE_FORMATS.get(type(dtype)):
+                formats[position] = book.add_format({"num_format": code})
+                sheet.set_column(position, position, COLUMN_WIDTH, formats[position])
+        sheet.freeze_panes(1, 0)
+    return ZipFile(file), {position: each.xf_index for position, each in formats.items()}
+
+
+def _most_bytes(frame: pl.DataFrame, allowance: Allowance) -> int:
+    """Of its XML."""
+    text = int(row_bytes(frame, allowance).sum())
+    return CELL_XML_BYTES * frame.height * frame.width + ESCAPE_BYTES * text
 
 
 def _as_cells(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
@@ -78,39 +97,3 @@ def _as_cells(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
                 f"which an xlsx sheet cannot hold. {_OTHER_FORMS}"
             )
     return frame
-
-
-def _write_rows(sheet: Any, first_row: int, frame: pl.DataFrame, allowance: Allowance) -> None:
-    writers = [_writer(sheet, column.dtype) for column in frame]
-    columns = list(map(_values, frame))
-    for row, values in enumerate(zip(*columns, strict=True), first_row):
-        allowance.run.check()
-        for position, value in enumerate(values):
-            if type(value) is str:
-                sheet.write_string(row, position, value)
-            elif value is not None:
-                writers[position](row, position, value)
-
-
-def _writer(sheet: Any, dtype: pl.DataType) -> Any:
-    """For a column's values that are not text."""
-    if dtype == pl.Boolean:
-        return sheet.write_boolean
-    return sheet.write_datetime if dtype.is_temporal() else sheet.write_number
-
-
-def _values(column: pl.Series) -> list[Any]:
-    """As text, those that Excel would change: long integers, infinities and distant dates."""
-    if column.dtype.is_float():
-        fits = column.is_finite()
-    elif column.dtype.is_numeric():
-        fits = column.cast(pl.Float64).abs() <= LARGEST_INTEGER
-    elif column.dtype in (pl.Date, pl.Datetime):
-        fits = column.dt.year().is_between(FIRST_YEAR, LAST_YEAR)
-    else:
-        return column.to_list()
-    others = (~fits).arg_true()
-    values = column.zip_with(fits.fill_null(True), column.clear(len(column))).to_list()
-    for row, text in zip(others, column.gather(others).cast(pl.String), strict=True):
-        values[row] = text
-    return values

@@ -8,6 +8,7 @@ import numpy as np
 import openpyxl
 import polars as pl
 import pytest
+import xlsxwriter
 
 from service.core.run import Run
 from service.errors import Cancelled, TooLarge
@@ -119,6 +120,30 @@ def test_text_stays_text_in_a_workbook():
 )
 def test_a_workbook_holds_each_type_or_its_text(values, cells):
     assert [row[0] for row in written(one_column(values), "xlsx")[1:]] == cells
+
+
+def test_a_sheet_holds_what_xlsxwriter_would_put_in_it():
+    texts = [" a ", "a\tb\nc\rd", "\x01\uffff", "_x0041_", "\"&'<>", "{} $1", "日本", None]
+    days = [date(1900, 1, 2), date(1900, 2, 28), date(1900, 3, 1), date(9999, 12, 31)] * 2
+    moments = [datetime(2024, 2, 29, 23, 59, 58, 125_000 * i) for i in range(8)]
+    numbers = [0.1, -1e-300, 1e300, 2.0, None, 1 / 4, 123456.789, -0.5]
+    columns = [texts, days, moments, numbers]
+    table = Table(list(map(pl.Series, columns)), ["<r><t>a</t></r>", *"bcd"])
+    body = labelled_file(Labelled(table, {}), "xlsx")
+
+    with xlsxwriter.Workbook(plain := io.BytesIO(), {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        dates = book.add_format({"num_format": "yyyy-mm-dd"})
+        for position, (name, column) in enumerate(zip(table.names, columns, strict=True)):
+            sheet.write_string(0, position, name)
+            sheet.write_column(1, position, column, dates if position in (1, 2) else None)
+    for ours, theirs in zip(
+        *(direct.read(each, "xlsx").cells for each in (body, plain.getvalue())), strict=True
+    ):
+        assert ours.to_list() == theirs.to_list()
+    sheet = openpyxl.load_workbook(io.BytesIO(body), read_only=True).active
+    assert (sheet.calculate_dimension(), sheet["A1"].value) == ("A1:D9", table.names[0])
+    assert sheet["A2"].value == " a "
 
 
 def test_parquet_keeps_types():
