@@ -23,16 +23,18 @@ from service.core.kernels.tree import (
     node_sums,
 )
 from service.core.rows import Points
+from service.core.rows.points import gathered
 from service.core.run import Run
 from service.core.types import Cost, Floats, Ints
 
 NO_ROW = np.iinfo(np.int32).max
 
 TASK_TILES = 64  # tiles of queries that a thread takes at a time
+COPIED_TILES = 2**12  # that a thread takes where their rows are only copied
 CALL_CELLS = 2**22  # values that a kernel reads between two checks for cancellation
 ROW_OVERHEAD = 8  # handling a row costs about as much as this many more features
-SUBTREE_CELLS = 2**18  # a subtree of this size fits in a core's cache, and is built in one call
-SHARES_A_THREAD = 8  # of a walk within a radius, whose tiles take too little time for small tasks
+SUBTREE_CELLS = 2**17  # a subtree of this size fits in a core's cache, and is built in one call
+SHARES_A_THREAD = 4  # of some work: enough to even out, and few, since each passes the GIL about
 REFINEMENT = 8  # each round of weighing opens nodes this many times smaller
 PROBE_TILES = 16  # tiles whose search foretells the work of all
 
@@ -87,10 +89,14 @@ class Tree:
         count = SHARES_A_THREAD * Run.threads
         return self.batches_of(max(math.ceil(len(self.tiles) / count), TASK_TILES))
 
-    def unsorted(self, by_tree_order: Ints) -> Ints:
+    def unsorted(self, by_tree_order: Ints, run: Run) -> Ints:
         """Back in the order of the rows as they were given."""
         result = np.empty_like(by_tree_order)
-        result[self.order] = by_tree_order
+
+        def put(tiles: range) -> None:
+            result[self.order[rows_of(tiles)].astype(np.intp)] = by_tree_order[rows_of(tiles)]
+
+        run.map(put, self.batches_of(COPIED_TILES))
         return result
 
     def walk(self, search: Callable[..., int], tiles: range, run: Run, *arguments: Any) -> int:
@@ -112,23 +118,27 @@ class Tree:
         found = _no_neighbors(len(queries.order), count, radius)
 
         def search(tiles: range) -> None:
-            some = slice(tiles.start * DOUBLES, tiles.stop * DOUBLES)
+            some = rows_of(tiles)
             heaps, _ = self._nearest_heaps(queries, tiles, count, radius, self.order, run)
             _sort(heaps, run)
             found.rows[queries.order[some]] = heaps.rows
             found.raw[queries.order[some]] = heaps.raw
 
-        run.map(search, queries.batches)
+        # A few queries in a large tree lie far apart, so a few tiles of them make a task.
+        for_threads = len(queries.tiles) / SHARES_A_THREAD / run.threads
+        worth_a_task = TASK_TILES * len(queries.order) / len(self.order)
+        task_tiles = min(math.ceil(max(for_threads, worth_a_task)), TASK_TILES)
+        run.map(search, queries.batches_of(task_tiles))
         return found
 
     def own_nearest(self, tiles: range, count: int, run: Run) -> Neighbors:
         """For these tiles of the tree's own rows, the nearest rows by their places in the tree."""
-        heaps, _ = self._nearest_heaps(self, tiles, count, np.inf, self._places, run)
+        heaps, _ = self._nearest_heaps(self, tiles, count, np.inf, self.places, run)
         _sort(heaps, run)
         return heaps
 
     @cached_property
-    def _places(self) -> Ints:
+    def places(self) -> Ints:
         return np.arange(len(self.order), dtype=np.int32)
 
     def _nearest_heaps(
@@ -138,7 +148,7 @@ class Tree:
 
         The tree's rows go by these `numbers`.
         """
-        values = queries.values[tiles.start * DOUBLES : tiles.stop * DOUBLES]
+        values = queries.values[rows_of(tiles)]
         heaps = _no_neighbors(len(values), count, radius)
         arguments = numbers, values, queries.tiles[tiles.start : tiles.stop], *heaps
         return heaps, self.walk(searches.nearest_rows, range(len(tiles)), run, *arguments)
@@ -150,7 +160,7 @@ class Tree:
         ones are opened only for the rows that those bounds leave undecided.
         """
         n = len(self.order)
-        weights = padded(weights.take(self.order))
+        weights = padded(gathered(weights, self.order, run))
         node_weights = node_sums(self.nodes, weights)
         given = self.tiles, radius, weights, node_weights, float(enough)
 
@@ -171,7 +181,7 @@ class Tree:
             inside = np.where(is_sparse | (inside >= enough), float(enough), 0.0)
             unopened_rows //= REFINEMENT
         weigh(inside, unopened_rows=0)
-        return self.unsorted(((inside >= enough) & ~is_sparse)[:n])
+        return self.unsorted(((inside >= enough) & ~is_sparse)[:n], run)
 
     def components(self, radius: float, run: Run) -> Ints:
         """A number for each set of rows that steps within the raw radius connect, by first row."""
@@ -189,7 +199,7 @@ class Tree:
         first_rows = np.full(components.max() + 1, NO_ROW, np.int32)
         np.minimum.at(first_rows, components, self.order)
         numbers = first_rows.argsort().argsort().astype(np.int32)
-        return self.unsorted(numbers.take(components))
+        return self.unsorted(gathered(numbers, components, run), run)
 
     def afford_search(self, count: int, run: Run, radius: float = np.inf) -> None:
         """Raises if finding its own rows' nearest would be past the limit on work."""
@@ -215,6 +225,10 @@ class Tree:
     def work_of(self, steps: float) -> float:
         """The multiply-adds in so many steps of a walk."""
         return float(steps * DOUBLES * 2 * (self.values.shape[1] + ROW_OVERHEAD))
+
+
+def rows_of(tiles: range) -> slice:
+    return slice(tiles.start * DOUBLES, tiles.stop * DOUBLES)
 
 
 def _node_count(n: int) -> int:
@@ -249,7 +263,7 @@ def tree_cost(n: int, d: int) -> Cost:
     """Building a tree, and then using `are_dense` and `components` but for their walks' work."""
     copies = 2 * 8 * (n + DOUBLES) * d  # the rows in tree order, and as tiles
     nodes = _node_count(n) * (2 * 8 * d + 28)
-    by_row = 64 * n
+    by_row = 72 * n
     levels = np.log2(_node_count(n) + 1)
     # Selection branches unpredictably, so a value costs as much as some 16 multiply-adds.
     return Cost(copies + nodes + by_row, float(16 * n * levels * (d + ROW_OVERHEAD)))

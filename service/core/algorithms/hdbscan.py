@@ -73,7 +73,7 @@ def _fit_graph(points: Points, params: HierarchyParams) -> Fit:
         labels = _cut_into_k(hierarchy, params)
         labels = wide.redrawn(layout, labels) if may_redraw else labels
     else:
-        nodes = hierarchy.stable_nodes(_min_size(hierarchy, params))
+        nodes = hierarchy.stable_nodes(min_size_of(hierarchy, params))
         labels = wide.clear_groups(layout, hierarchy, nodes, may_redraw, params.assign_noise)
     return _fit_of_layout(layout, labels, params)
 
@@ -124,7 +124,7 @@ def cut(hierarchy: Hierarchy, params: HierarchyParams) -> Fit:
     if params.k:
         labels = _cut_into_k(hierarchy, params)
     else:
-        size = _min_size(hierarchy, params)
+        size = min_size_of(hierarchy, params)
         labels = hierarchy.labels(hierarchy.stable_nodes(size))
     advice = _advice(labels, params)
     params = replace(params, min_cluster_size=size)
@@ -150,7 +150,7 @@ def min_samples_of(points: Points, params: HierarchyParams) -> int:
     return max(math.ceil(wanted), 2)
 
 
-def _min_size(hierarchy: Hierarchy, params: HierarchyParams) -> float:
+def min_size_of(hierarchy: Hierarchy, params: HierarchyParams) -> float:
     """By default no less than a neighbourhood, which light rows fill with less weight."""
     if params.min_cluster_size:
         return params.min_cluster_size

@@ -12,7 +12,7 @@ from service.core.algorithms.params import KParams, LloydParams, option
 from service.core.exemplars import Exemplars
 from service.core.lloyd import Ending
 from service.core.metrics import unit
-from service.core.neighbors import Neighbors, Tree, connected, search_memory, tree_cost
+from service.core.neighbors import Neighbors, Tree, connected, rows_of, search_memory, tree_cost
 from service.core.rows import Nearest, Points, merge_equal
 from service.core.run import Run
 from service.core.spectrum.eigen import for_labels
@@ -65,11 +65,13 @@ def fit(points: Points, params: SpectralParams) -> Fit:
 
 def _cut(points: Points, params: SpectralParams) -> Cut:
     k = params.k
-    neighbors = _neighbors(points, params)
-    if not params.n_neighbors:
-        neighbors = _fewest_that_separate(neighbors, k, points.run)
+    neighbors, places = _neighbors(points, params)
+    parts_by_count = _parts_by_count(neighbors, points.run)
     count = neighbors.rows.shape[1]
-    parts = _parts(neighbors, count, points.run)
+    if not params.n_neighbors:
+        count = _fewest_that_separate(parts_by_count, k)
+    parts = parts_by_count[count][places]
+    del parts_by_count
     sizes = np.bincount(parts)
     converged = True
     if len(sizes) > FRAGMENTS_A_CLUSTER * k and np.sort(sizes)[-k:].sum() < points.n / 2:
@@ -82,17 +84,28 @@ def _cut(points: Points, params: SpectralParams) -> Cut:
         converged = lowest.converged
         embedding = Points(unit(lowest.vectors), None, run=points.run)
         search = LloydParams(k=k, effort=params.effort, economy=EMBEDDING_ECONOMY)
-        labels = kmeans.solve(embedding, search).partition.labels
+        labels = kmeans.solve(embedding, search).partition.labels[places]
     return Cut(labels, count, len(sizes), converged)
 
 
-def _neighbors(points: Points, params: SpectralParams) -> Neighbors:
-    """Each row's nearest others. A single row has only itself."""
+def _neighbors(points: Points, params: SpectralParams) -> tuple[Neighbors, Ints]:
+    """Each node's nearest others, and each row's node. A single row has only itself.
+
+    Nodes are in the k-d tree's order, so that neighbours lie close in memory.
+    """
     count = _neighbor_count(points, params)
     tree = Tree(points)
     tree.afford_search(count + 1, points.run)
-    rows, raw = tree.nearest(tree, count + 1, points.run)
-    return Neighbors(rows[:, 1:], raw[:, 1:]) if count else Neighbors(rows, raw)
+    shape = points.n, max(count, 1)
+    neighbors = Neighbors(np.empty(shape, np.int32), np.empty(shape))
+
+    def search(tiles: range) -> None:
+        found = tree.own_nearest(tiles, count + 1, points.run)
+        neighbors.rows[rows_of(tiles)] = found.rows[:, -count:]
+        neighbors.raw[rows_of(tiles)] = found.raw[:, -count:]
+
+    points.run.map(search, tree.batches)
+    return neighbors, tree.unsorted(tree.places, points.run)
 
 
 def _neighbor_count(points: Points, params: SpectralParams) -> int:
@@ -100,28 +113,37 @@ def _neighbor_count(points: Points, params: SpectralParams) -> int:
     return min(params.n_neighbors or round(np.log2(points.n)) + 2, points.n - 1)
 
 
-def _parts(neighbors: Neighbors, count: int, run: Run) -> Ints:
-    """Each row's connected component, when rows are linked to their first `count` neighbours."""
-    sources = np.arange(len(neighbors.rows), dtype=np.int32).repeat(count)
-    return connected(sources, neighbors.rows[:, :count].ravel(), run)
+def _parts_by_count(neighbors: Neighbors, run: Run) -> dict[int, Ints]:
+    """Each node's connected component, when nodes are linked to so many of their neighbours: to
+    each of the first few counts, and to all."""
+    n, most = neighbors.rows.shape
+    parts = np.arange(n, dtype=np.int32)
+    by_count = {}
+    for count in range(1, most + 1):
+        if parts.any():  # there is more than one
+            reached = parts.take(neighbors.rows[:, count - 1])
+            parts = connected(parts, reached, run).take(parts)
+        if count <= max(FEWER_NEIGHBORS) or count == most:
+            by_count[count] = parts
+    return by_count
 
 
-def _fewest_that_separate(neighbors: Neighbors, k: int, run: Run) -> Neighbors:
+def _fewest_that_separate(parts_by_count: dict[int, Ints], k: int) -> int:
     """Fewer neighbours, if with those the graph falls into exactly k parts of some size.
 
     Thin shapes that lie close, such as the arms of a spiral, are told apart by the nearest few.
     """
-    n, most = neighbors.rows.shape
+    most = max(parts_by_count)
     for count in (each for each in FEWER_NEIGHBORS if each < most):
-        sizes = np.bincount(_parts(neighbors, count, run))
+        sizes = np.bincount(parts_by_count[count])
         if len(sizes) < k:
             continue
-        is_clean = len(sizes) == k and sizes.min() >= LEAST_PART * n / k
+        is_clean = len(sizes) == k and sizes.min() >= LEAST_PART * sizes.mean()
         # Parts that hold together with one neighbour fewer are no accident of a sparse graph.
-        if is_clean and _parts(neighbors, count - 1, run).max() + 1 == k:
-            return Neighbors(neighbors.rows[:, :count], neighbors.raw[:, :count])
+        if is_clean and parts_by_count[count - 1].max() + 1 == k:
+            return count
         break
-    return neighbors
+    return most
 
 
 def _cut_fragments(points: Points, parts: Ints, params: SpectralParams) -> Ints:
@@ -149,7 +171,8 @@ def _join_parts(points: Points, parts: Ints, k: int) -> Ints:
 
 
 def eigenvalues(points: Points, params: SpectralParams, count: int) -> Floats:
-    graph = affinities(_neighbors(points, params), points.metric.manhattan, points.run)
+    neighbors, _ = _neighbors(points, params)
+    graph = affinities(neighbors, points.metric.manhattan, points.run)
     return spectrum(graph, count, points.run).values
 
 

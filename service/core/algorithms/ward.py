@@ -12,17 +12,14 @@ from service.core.exemplars import Exemplars, label_by_nearest
 from service.core.lloyd import Lloyd
 from service.core.neighbors import Tree, search_memory, tree_cost
 from service.core.rows import Nearest, Points, count_distinct, merge_equal
-from service.core.search.sampling import coreset, pilot_fit
-from service.core.seeding import SEEDINGS
+from service.core.search.two_level import two_level_start
 from service.core.types import FLOAT_BYTES, Cost, Floats, Ints
 from service.errors import Notice
 
 EXACT_ROWS = {"fast": 10_000, "balanced": 50_000, "thorough": 200_000}  # distinct ones
 SUMMARY_GROUPS = {"fast": 2**10, "balanced": 2**12, "thorough": 2**14}  # at least
 GROUPS_A_CLUSTER = 4
-ROWS_A_GROUP = 4  # in the sample that places the groups
-PILOT_CENTERS = 8  # enough to tell outliers, which that sample must keep
-SEEDING_PASSES = 10  # over that sample for each group: k-means++ tries 8 rows, and Lloyd follows
+ROWS_A_GROUP = 4  # in the samples that are held at once to place the groups
 SUMMARY_LLOYD = Lloyd(max_iter=3, least_shift=0)
 LEAF_COPIES = 4  # kept for predict, merged, and as the clusters that are left, before and after
 LEAF_BYTES = 256  # its nodes, and what each round works out
@@ -103,10 +100,7 @@ def _summary(points: Points, groups: int) -> tuple[Floats, Ints]:
     """The centres of a rough k-means, and each row's nearest, found just as predict finds it."""
     # Unweighted, since a sample by weight might hold too few rows.
     distinct = Points(merge_equal(points).points.values, None, run=points.run)
-    pilot = pilot_fit(distinct, PILOT_CENTERS, SUMMARY_LLOYD, "kmeans_pp")
-    sample = coreset(pilot, ROWS_A_GROUP * groups)
-    seeds = SEEDINGS["kmeans_pp"](sample, groups)
-    centers = SUMMARY_LLOYD(sample, seeds).centers
+    centers = two_level_start(distinct, groups, SUMMARY_LLOYD)
     tree = Tree(Points(centers, None, run=points.run))
     nearest = label_by_nearest(tree, np.arange(groups, dtype=np.int32), points, np.inf)
     is_used = np.bincount(nearest, minlength=groups) > 0
@@ -121,7 +115,7 @@ def cost(points: Points, params: KParams) -> Cost:
     if groups:
         memory += tree_cost(points.n, points.d).memory + search_memory(points.n, 1)
         memory += LEAF_COPIES * FLOAT_BYTES * ROWS_A_GROUP * groups * points.d
-        distances += groups * (points.n + SEEDING_PASSES * ROWS_A_GROUP * groups)
+        distances += groups * points.n
     return Cost(memory, distance_work(distances, points))
 
 

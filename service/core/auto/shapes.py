@@ -50,9 +50,7 @@ class Shapes:
     @Lazy
     def own_min_size(self) -> float:
         """The `min_cluster_size` that HDBSCAN picks."""
-        chosen = hdbscan.cut(self.hierarchy, hdbscan.HierarchyParams()).params
-        assert isinstance(chosen, hdbscan.HierarchyParams)
-        return chosen.min_cluster_size or 0
+        return hdbscan.min_size_of(self.hierarchy, hdbscan.HierarchyParams())
 
     @Lazy
     def own_nodes(self) -> Ints:

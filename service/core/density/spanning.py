@@ -13,15 +13,15 @@ from service.core.kernels.graph import number_components
 from service.core.kernels.lanes import DOUBLES
 from service.core.kernels.spanning import NONE, REACH, join_components, link_listed, link_nearest
 from service.core.kernels.tree import START, STOP
-from service.core.neighbors import TASK_TILES, Neighbors, Tree, search_memory, tree_cost
+from service.core.neighbors import TASK_TILES, Neighbors, Tree, rows_of, search_memory, tree_cost
 from service.core.rows import Points
+from service.core.rows.points import gathered
 from service.core.run import Run
 from service.core.types import Cost, Floats, Ints
 
 LISTED = 6  # neighbours kept for each row, itself included. More cost more than they save
 HEAVY_QUANTILE = 0.95  # heavier rows add no more to the typical count
 MOST_HEAVINESS = 2.5  # in typical rows. More would fill a neighbourhood alone, and look dense
-TASK_ROWS = 2**15
 SAMPLED_ROWS = 4096  # at most, for the typical count and the dimension
 PROBED_ROWS = 256  # at most, whose broad neighbourhoods are measured
 PROBED_NEIGHBORS = 64  # the rows are thinned until so many fill such a neighbourhood
@@ -49,14 +49,15 @@ def spanning_tree(points: Points, min_samples: int) -> SpanningTree:
     counts = counts_of(points)
     count = _neighbors_needed(counts, min_samples)
     tree.afford_search(count, run)
-    listed, cores = _list_neighbors(tree, counts[tree.order], min_samples, count, run)
+    counts = gathered(counts, tree.order, run)
+    listed, cores = _list_neighbors(tree, counts, min_samples, count, run)
     ends, reaches = Boruvka(tree, listed, cores, run).edges()
     rising = reaches.argsort()
     run.check()
     return SpanningTree(
-        ends=tree.order[ends.take(rising, axis=0)],
-        reaches=reaches[rising],
-        cores=tree.unsorted(cores),
+        ends=gathered(tree.order, gathered(ends, rising, run).ravel(), run).reshape(-1, 2),
+        reaches=gathered(reaches, rising, run),
+        cores=tree.unsorted(cores, run),
         min_samples=min_samples,
         dimension=min(_dimension(listed.raw, points), _broad_dimension(tree, points)),
     )
@@ -99,7 +100,7 @@ def _list_neighbors(
     are_single = counts.max() == 1
 
     def search(tiles: range) -> None:
-        some = slice(tiles.start * DOUBLES, tiles.stop * DOUBLES)
+        some = rows_of(tiles)
         rows, raw = tree.own_nearest(tiles, count, run)
         listed.rows[some] = rows[:, :LISTED]
         listed.raw[some] = raw[:, :LISTED]
@@ -177,16 +178,17 @@ class Boruvka:
         limits = np.full(self.count, NO_LIMIT)
         shared = self.cores, self.components, self.targets, self.links, limits
 
-        def consult_lists(start: int) -> None:
-            link_listed(start, min(start + TASK_ROWS, self.n), *self.listed, *shared)
+        def consult_lists(tiles: range) -> None:
+            start, stop, _ = rows_of(tiles).indices(self.n)
+            link_listed(start, stop, *self.listed, *shared)
 
-        self.run.map(consult_lists, range(0, self.n, TASK_ROWS))
+        self.run.map(consult_lists, self.tree.shares)
         own = self.tree.tiles, self._node_components(), self.floors, self.bounds
 
         def search(tiles: range) -> None:
             self.tree.walk(link_nearest, tiles, self.run, *own, *shared)
 
-        self.run.map(search, self.tree.batches)
+        self.run.map(search, self.tree.shares)
 
     def _node_components(self) -> Ints:
         """For each node of the k-d tree, the component that holds all its rows, or NONE."""
@@ -205,7 +207,7 @@ class Boruvka:
         sources = np.full(self.count, NONE, np.int32)
         join_components(self.components, self.links, self.targets, parents, sources)
         self.run.check()
-        self.components = number_components(parents).take(self.components)
+        self.components = gathered(number_components(parents), self.components, self.run)
         used: Ints = sources[sources != NONE]
         self.count -= len(used)
         return used

@@ -12,8 +12,10 @@ from service.core.kernels.compiler import (
     inner,
     kernel,
 )
+from service.core.kernels.lanes import prefetch
 
 FREE = -1  # a slot of the table that holds no row
+AHEAD = 16  # rows, by which a slot is fetched before it is read
 
 
 @inner
@@ -66,6 +68,7 @@ def number_rows(
     for i in range(len(hashes)):
         if count == len(first_rows):
             break
+        prefetch(table, hashes[min(i + AHEAD, len(hashes) - 1)] & last_slot)
         row = start + i
         slot = hashes[i] & last_slot
         while table[slot] != FREE:

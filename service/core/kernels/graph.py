@@ -15,7 +15,6 @@ from service.core.kernels.compiler import (
     OutIndices,
     OutMatrix,
     OutSingleMatrix,
-    OutVector,
     SingleMatrix,
     SingleVector,
     Vector,
@@ -66,50 +65,6 @@ def number_components(parents: Indices) -> Array:
         else:
             components[node] = components[parents[node]]
     return components
-
-
-@kernel
-def renumber_breadth_first(
-    done: int,
-    queued: int,
-    origin: int,
-    most_edges: int,
-    starts: Indices,
-    targets: Indices,
-    weights: Vector,
-    numbers: OutIndices,
-    queue: OutIndices,
-    new_starts: OutIndices,
-    new_targets: OutIndices,
-    new_weights: OutVector,
-) -> tuple[int, int, int]:
-    """Copy about `most_edges` more edges, numbering the nodes by their place in the queue.
-
-    `numbers` is -1 for a node not yet queued, and `origin` is the current component's first node.
-    Returns `done`, `queued` and `origin` for the next call.
-    """
-    enough = new_starts[done] + most_edges
-    while done < len(numbers) and new_starts[done] < enough:
-        if done == queued:
-            while numbers[origin] >= 0:
-                origin += 1
-            numbers[origin] = queued
-            queue[queued] = origin
-            queued += 1
-        node = queue[done]
-        copied = as_int(new_starts[done])
-        for edge in range(starts[node], starts[node + 1]):
-            target = targets[edge]
-            if numbers[target] < 0:
-                numbers[target] = queued
-                queue[queued] = target
-                queued += 1
-            new_targets[copied] = numbers[target]
-            new_weights[copied] = weights[edge]
-            copied += 1
-        done += 1
-        new_starts[done] = copied
-    return done, queued, origin
 
 
 @kernel

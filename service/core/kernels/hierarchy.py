@@ -19,8 +19,10 @@ from service.core.kernels.compiler import (
     kernel,
 )
 from service.core.kernels.graph import find_root
+from service.core.kernels.lanes import prefetch
 
 WEIGHT, ROWS, LOG_LENGTH = range(3)  # the columns of `totals`, each summed over a node's subtree
+AHEAD = 8  # edges, by which each step towards a root is fetched before the next
 
 
 @kernel
@@ -35,6 +37,13 @@ def merge_in_order(
     """Find these edges' children in a union-find forest, and add their totals to their parent's."""
     n = len(ends) + 1
     for edge in range(start, stop):
+        for side in range(2):
+            for depth in range(3):
+                node = as_int(ends[min(edge + (3 - depth) * AHEAD, stop - 1), side])
+                for _ in range(depth):
+                    node = as_int(forest[node])
+                prefetch(forest, node)
+                prefetch(totals, node * totals.shape[1])
         heavy = find_root(forest, as_int(ends[edge, 0]))
         light = find_root(forest, as_int(ends[edge, 1]))
         if totals[heavy, WEIGHT] < totals[light, WEIGHT]:

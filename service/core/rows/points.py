@@ -8,6 +8,7 @@ from operator import add, iadd
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from service.core.kernels import sums, tiles
 from service.core.kernels.nearest import own_distances
@@ -129,6 +130,18 @@ def _by_weight(block: Block, rate: float, seed: float) -> tuple[Ints, Floats]:
     return draw(block, block.weights * rate, seed)
 
 
+def gathered(values: NDArray[Any], rows: Ints, run: Run) -> NDArray[Any]:
+    """`values[rows]`, on all threads."""
+    result = np.empty((len(rows), *values.shape[1:]), values.dtype)
+
+    def copy_rows(span: slice) -> None:
+        # NumPy buffers the output in its default mode.
+        values.take(rows[span], axis=0, out=result[span], mode="clip")
+
+    run.map(copy_rows, even_spans(len(rows), result.size // BLOCK_CELLS + 1))
+    return result
+
+
 class Room(NamedTuple):
     labels: Ints
     margins: Floats
@@ -205,13 +218,7 @@ class Points(Blocks):
 
     def take(self, rows: Ints) -> Self:
         """A copy of these rows, with their weights."""
-        values = np.empty((len(rows), self.d), self.values.dtype)
-
-        def copy_rows(span: slice) -> None:
-            # NumPy buffers the output in its default mode.
-            self.values.take(rows[span], axis=0, out=values[span], mode="clip")
-
-        self.run.map(copy_rows, spans(len(rows), self.d))
+        values = gathered(self.values, rows, self.run)
         weights = None if self.given_weights is None else self.given_weights[rows]
         return type(self)(values, weights, self.metric, self.run)
 
@@ -283,11 +290,11 @@ class Points(Blocks):
 
     def cluster_means(self, labels: Ints) -> Floats:
         """(k, d), for labels 0 to k-1, none of them unused. Rows labelled -1 are left out."""
-        kept = np.flatnonzero(labels >= 0)
-        masses = np.bincount(labels[kept], self.weights[kept])
-        members = np.empty(len(masses), np.intp)  # any one row of each cluster
-        members[labels[kept]] = kept
-        origins = self.rows(members)
+        bins = np.add(labels, 1, dtype=np.intp)  # the first is for those left out
+        masses = np.bincount(bins, self.given_weights)[1:]
+        members = np.empty(1 + len(masses), np.intp)  # any one row of each cluster
+        members[bins] = np.arange(self.n)
+        origins = self.rows(members[1:])
         offsets = self.moments_about(labels, origins)[0] / masses[:, None]
         return self.metric.project(origins + offsets)
 

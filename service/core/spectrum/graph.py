@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import sparse
 
-from service.core.kernels.graph import renumber_breadth_first
 from service.core.neighbors import Neighbors
 from service.core.run import Run
 from service.core.spectrum.chebyshev import filter_width, filtered_eigenpairs, is_worth_filtering
@@ -15,8 +14,8 @@ from service.core.spectrum.eigen import (
     for_ratios,
     lowest_eigenpairs,
 )
-from service.core.spectrum.multigrid import CALL_EDGES, Laplacian, dense_eigenpairs, node_spans
-from service.core.types import Cost, Floats, Ints
+from service.core.spectrum.multigrid import Laplacian, dense_eigenpairs, node_spans
+from service.core.types import Cost, Floats
 
 SCALE_NEIGHBORS = 5  # a row's scale is its mean distance to this many
 LEAST_SCALE = 1e-150  # for rows so close that their distance rounds to 0
@@ -63,39 +62,23 @@ def affinities(neighbors: Neighbors, manhattan: bool, run: Run) -> sparse.csr_ar
 def spectrum(
     graph: sparse.csr_array, wanted: int, run: Run, tolerance: Tolerance = for_ratios
 ) -> Spectrum:
-    """The `wanted` lowest eigenpairs, or all if there are fewer, in time linear in the edges."""
+    """The `wanted` lowest eigenpairs, or all if there are fewer, in time linear in the edges.
+
+    It is quickest where neighbours have close numbers.
+    """
     run.check()
     n = graph.shape[0]
     wanted = min(wanted, n)
     if _is_dense_faster(n, wanted):
         values, vectors = dense_eigenpairs(graph, graph.sum(1))
         return Spectrum(values[:wanted], vectors[:, :wanted].copy())
-    renumbered, numbers = _breadth_first(graph, run)
     found = None
     if is_worth_filtering(n, wanted):
-        found = filtered_eigenpairs(renumbered, wanted, tolerance, run)
+        found = filtered_eigenpairs(graph, wanted, tolerance, run)
     if not (found and found.converged):
         guesses = found.vectors if found else None
-        found = lowest_eigenpairs(Laplacian(renumbered, run), wanted, tolerance, guesses)
-    return found._replace(vectors=found.vectors.take(numbers, axis=0))
-
-
-def _breadth_first(graph: sparse.csr_array, run: Run) -> tuple[sparse.csr_array, Ints]:
-    """The graph with neighbours close in memory, which halves the time, and each node's number."""
-    n = graph.shape[0]
-    starts = graph.indptr.astype(np.int32, copy=False)
-    targets = graph.indices.astype(np.int32, copy=False)
-    old = starts, targets, graph.data
-    new_starts, new_targets, new_weights = map(np.zeros_like, old)
-    new = new_starts, new_targets, new_weights
-    numbers, queue = np.full((2, n), -1, np.int32)
-    done = queued = origin = 0
-    while done < n:
-        run.check()
-        done, queued, origin = renumber_breadth_first(
-            done, queued, origin, CALL_EDGES, *old, numbers, queue, *new
-        )
-    return sparse.csr_array((new_weights, new_targets, new_starts), graph.shape), numbers
+        found = lowest_eigenpairs(Laplacian(graph, run), wanted, tolerance, guesses)
+    return found
 
 
 def _is_dense_faster(n: int, wanted: int) -> bool:

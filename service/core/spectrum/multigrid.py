@@ -16,6 +16,8 @@ from service.core.types import Floats, Ints
 
 COARSEST_NODES = 128  # a graph this small is solved through its eigenvectors, in a millisecond
 CALL_EDGES = 2**22  # edges that a kernel reads between two checks for cancellation
+SPANS = 8  # of a graph, for the threads to share, unless that makes them too large or too small
+LEAST_SPAN_EDGES = 2**17
 # A correction that is constant on each group falls short. Any factor below 2 is stable.
 OVERCORRECTION = 1.7
 # The smaller graph is solved twice if it has at most this share of the edges: time stays linear.
@@ -24,8 +26,10 @@ SMOOTHING_SWEEPS = 6  # of a start from the smaller graph; more seldom save an i
 
 
 def node_spans(starts: Ints) -> list[tuple[int, int]]:
-    """Runs of nodes with about CALL_EDGES edges each, from where each node's edges start."""
-    firsts = np.searchsorted(starts[:-1], np.arange(0, starts[-1], CALL_EDGES))
+    """Runs of nodes with about equally many edges, from where each node's edges start."""
+    edges = int(starts[-1])
+    size = min(max(edges // SPANS + 1, LEAST_SPAN_EDGES), CALL_EDGES)
+    firsts = np.searchsorted(starts[:-1], np.arange(0, edges, size))
     return list(pairwise(np.unique([0, *firsts, len(starts) - 1]).tolist()))
 
 

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from service.core import neighbors
-from service.core.density import spanning
 from service.core.density.spanning import spanning_tree
 from service.core.metrics import EUCLIDEAN, MANHATTAN
 from service.core.neighbors import connected
@@ -67,7 +66,7 @@ def test_weights_fill_a_core_and_light_rows_count_once(min_samples):
 
 def test_walks_that_stop_and_go_on_find_distant_groups(monkeypatch):
     monkeypatch.setattr(neighbors, "CALL_CELLS", 100)
-    monkeypatch.setattr(spanning, "TASK_ROWS", 77)
+    monkeypatch.setattr(neighbors, "TASK_TILES", 2)
     assert_is_minimal(Points(blobs(900, 3, 14, spread=0.3)[0], None), 4)
 
 

@@ -28,21 +28,6 @@ def test_union_find_gives_scipys_components(weights):
     assert_array_equal(kernels.number_components(parents), expected)
 
 
-def test_renumbering_follows_a_breadth_first_search(weights):
-    new = [np.zeros_like(each) for each in edges(weights)]
-    numbers, queue = np.full((2, N), -1, np.int32)
-    place = 0, 0, 0
-    while place[0] < N:
-        place = kernels.renumber_breadth_first(*place, 9, *edges(weights), numbers, queue, *new)
-    expected = []
-    for node in range(N):
-        if node not in expected:
-            expected.extend(sparse.csgraph.breadth_first_order(sparse.csr_array(weights), node)[0])
-    assert_array_equal(queue, expected)
-    assert_array_equal(numbers[queue], np.arange(N))
-    assert_array_equal(sparse.csr_array(tuple(new[::-1])).toarray(), weights[queue][:, queue])
-
-
 def test_seeds_claim_the_free_nodes_that_lean_on_them(weights):
     outward = weights - np.diag(weights.diagonal())
     best, seeds = np.full((2, N), -1, np.int32)

@@ -81,7 +81,6 @@ def never_dense(monkeypatch, request):
 
 @pytest.fixture
 def short_calls(monkeypatch):
-    monkeypatch.setattr(graph, "CALL_EDGES", 1000)
     monkeypatch.setattr(multigrid, "CALL_EDGES", 1000)
     monkeypatch.setattr(tall, "TASK_CELLS", 1000)
 
