@@ -1,4 +1,4 @@
-"""HDBSCAN beside its peers, in process: its speed, and its clusters on public shapes."""
+"""DBSCAN and HDBSCAN beside their peers, in process: speed, and clusters on public shapes."""
 
 import warnings
 
@@ -12,6 +12,50 @@ from service.core.rows import Points
 
 MIN_SAMPLES = 5  # with the row itself, which fast-plscan and quitefastmst do not count
 SIZES = [(100_000, 2), (1_000_000, 2), (300_000, 4), (100_000, 10)]
+
+# The kind of rows, their shape, `eps` and `min_samples`: from mostly noise to one cluster.
+GENERATED_RADII = [
+    ("overlapping", 20_000, 2, 0.2, 5),
+    ("overlapping", 200_000, 2, 0.01, 5),
+    ("overlapping", 200_000, 2, 0.05, 5),
+    ("overlapping", 200_000, 2, 0.5, 5),
+    ("overlapping", 200_000, 2, 0.2, 100),
+    ("overlapping", 200_000, 3, 0.2, 5),
+    ("overlapping", 200_000, 3, 0.6, 100),
+    ("unclustered", 200_000, 2, 0.003, 5),
+    ("unclustered", 200_000, 3, 0.1, 10),
+    ("separated", 2_000_000, 2, 0.03, 10),
+]
+# The file, its features, `eps` and `min_samples`.
+PUBLIC_RADII = [
+    ("labelled/birch1", 2, 6000, 20),
+    ("optimum/skin", 3, 5, 10),
+    ("optimum/skin", 3, 20, 500),
+]
+
+
+def radius_cases():
+    for kind, n, d, *options in GENERATED_RADII:
+        yield kind, generate(kind, n, d, 10), *options
+    for name, d, *options in PUBLIC_RADII:
+        yield name.split("/")[1], load(name)[:, :d].copy(), *options
+
+
+def dbscan():
+    from dbscan import DBSCAN
+
+    def found(labels):
+        return f"{labels.max() + 1:,} and {np.count_nonzero(labels < 0):,}"
+
+    yield "Data", "`eps`", "`min_samples`", "Peer's time", "Partita's", "Speed", "Clusters, noise"
+    for name, X, eps, min_samples in radius_cases():
+        peer, ours = race(
+            lambda _: DBSCAN(X, eps, min_samples)[0],
+            lambda _: core_fit(X, algorithm="dbscan", eps=eps, min_samples=min_samples).labels,
+        )
+        mine, theirs = (found(each.result[0]) for each in (ours, peer))
+        outcome = f"{mine}, the same" if mine == theirs else f"{mine}, against {theirs}"
+        yield f"{name}, {shape(*X.shape)}", eps, min_samples, *compared(peer, ours), outcome
 
 
 def hdbscan():
@@ -95,4 +139,4 @@ def density_shapes():
         yield *name, f"{scores.mean():.3f}", np.count_nonzero(scores > 0.9)
 
 
-SUITES = [hdbscan, spanning_trees, density_shapes]
+SUITES = [dbscan, hdbscan, spanning_trees, density_shapes]

@@ -1,6 +1,7 @@
 """The threads that all work shares, and one request's hold on them."""
 
 import math
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -76,15 +77,16 @@ class Run:
                 deque(tickets, maxlen=0)  # after a failure, leaves nothing for the other threads
 
         # The caller works too, so a busy pool delays nobody and nested maps cannot deadlock.
-        others = [self.pool.submit(drain) for _ in range(min(self.threads, len(items)) - 1)]
+        # A cancelled task stays in a busy pool's queue, where it must not keep arrays alive.
+        weak_drain = weakref.proxy(drain)
+        others = [self.pool.submit(weak_drain) for _ in range(min(self.threads, len(items)) - 1)]
         try:
             drain()
         finally:
             for other in others:
                 if not other.cancel():
                     other.result()
-        # Taken out, since a cancelled `drain` holds `results` until a busy pool gets round to it.
-        return [results.pop(ticket) for ticket in range(len(items))]
+        return [results[ticket] for ticket in range(len(items))]
 
     def both(
         self, one: Callable[[], Result], other: Callable[[], Other], in_turn: bool = False

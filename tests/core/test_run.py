@@ -1,0 +1,22 @@
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from service.core.run import Run
+
+
+def test_a_busy_pool_keeps_nothing_of_a_finished_map(monkeypatch):
+    is_over = threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(Run, "pool", pool)
+        monkeypatch.setattr(Run, "threads", 2)
+        pool.submit(is_over.wait)
+        used, item = np.ones(3), np.ones(3)
+        results = Run().map(used.__add__, [item, item])
+        references = list(map(weakref.ref, [used, item, *results]))
+        del used, item, results
+        alive = [each() is not None for each in references]
+        is_over.set()
+    assert not any(alive)
