@@ -169,12 +169,21 @@ def _best_split(points: Points, node: Node, params: TolParams) -> tuple[Floats, 
     least_shift = node.inertia / node.weight / trial.n / 4
     lloyd = Lloyd(START_ITERATIONS, least_shift, momentum=BISECTING_MOMENTUM)
     seed = SEEDINGS[params.init]
-    starts = (seed(trial, 2) for _ in range(params.n_init or TRIAL_STARTS[params.effort]))
+    starts = [seed(trial, 2) for _ in range(params.n_init or TRIAL_STARTS[params.effort])]
+    if len(starts) > 1:
+        starts[-1] = _across_center(trial, node)
     best = min((lloyd(trial, start) for start in starts), key=lambda partition: partition.cost)
     replace(lloyd, max_iter=TRIAL_ITERATIONS).settle(best)
     left, right = best.masses
     apart = ((best.centers[0] - best.centers[1]) ** 2).sum()
     return best.centers, float(left * right / (left + right) * apart)
+
+
+def _across_center(trial: Points, node: Node) -> Floats:
+    """A cut through the middle, most likely across a long axis. On a lattice, two rows as seeds
+    often cut off only a corner."""
+    direction = trial.run.rng.standard_normal(trial.n) @ (trial.values - node.center) / trial.n
+    return np.array([node.center - direction, node.center + direction])
 
 
 def _trial_rows(points: Points, node: Node) -> Points:
