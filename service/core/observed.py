@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.kernels.features import FIGURES, GREATEST, LEAST, gather_figures
-from service.core.parts import by_parts
+from service.core.parts import MOST_PARTS, by_parts
 from service.core.rows import Points
+from service.core.rows.blocks import BLOCK_CELLS, even_spans
+from service.core.run import Run
 from service.core.types import FLOAT_BYTES, Floats, Ints, Mask, Moments
 
 LINE_BYTES = 64
@@ -104,6 +106,14 @@ def extremes(points: Points, counts: Mask | bool = True) -> Floats:
     """(2, d) of the rows that count."""
     labels = np.zeros(points.n, np.int32) - np.logical_not(counts)
     return summarise(points, labels, np.zeros((1, points.d))).extremes[:, 0]
+
+
+def sum_of_squares(values: Floats, run: Run) -> float:
+    """Of all cells. A gap makes it NaN."""
+    if values.size <= BLOCK_CELLS:
+        return float(np.vdot(values, values))
+    parts = even_spans(len(values), MOST_PARTS)
+    return sum(run.map(lambda rows: float(np.vdot(values[rows], values[rows])), parts))
 
 
 def outermost(values: Floats) -> Floats:

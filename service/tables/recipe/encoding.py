@@ -3,17 +3,20 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import polars as pl
 
 from service.core.rows import spans
 from service.core.types import FLOAT_BYTES, Floats
 from service.errors import Notice
 from service.tables.allowance import Allowance
 from service.tables.recipe.kinds import Column, Kind
-from service.tables.recipe.kinds.number import without_codes
+from service.tables.recipe.kinds.number import CONVERTED_ROWS, without_codes
 
 # Columns are encoded a group at a time, so that few are held beside the matrix.
 GROUP_CELLS = 2**22
 LEAST_GROUP_FEATURES = 8  # a cache line of each row
+# Polars converts any mix of these to NumPy with no more rounding than float64 has.
+NUMPY_NUMBERS = (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int16, pl.Int8)
 
 
 def take_numbers(
@@ -47,9 +50,12 @@ def encode_columns(
     for group in _groups(kinds, max(GROUP_CELLS // max(n, 1), LEAST_GROUP_FEATURES)):
         end = start + sum(kinds[place].width for place in group)
         with allowance.holding(FLOAT_BYTES * n * (end - start)):
-            parts = [kinds[place].encode(columns[place], notices) for place in group]
-            _fill(values[:, start:end], parts, allowance)
-            parts.clear()
+            if n > CONVERTED_ROWS and all(_is_as_read(columns[j], kinds[j]) for j in group):
+                _copy_numbers(values[:, start:end], [columns[j].cells for j in group], allowance)
+            else:
+                parts = [kinds[j].encode(columns[j], notices) for j in group]
+                _fill(values[:, start:end], parts, allowance)
+                parts.clear()
         start = end
     return values
 
@@ -63,6 +69,22 @@ def _groups(kinds: Sequence[Kind], features: int) -> Iterator[range]:
             yield range(first, place + 1)
             first = place + 1
             width = 0
+
+
+def _is_as_read(column: Column, kind: Kind) -> bool:
+    """Whether its feature is just its cells."""
+    dtype = column.cells.dtype
+    return kind.keeps_numbers and not column.na_values and dtype in NUMPY_NUMBERS
+
+
+def _copy_numbers(target: Floats, cells: list[pl.Series], allowance: Allowance) -> None:
+    """Straight from Polars' chunks, which spares a whole copy of each column."""
+    frame = pl.DataFrame({str(place): column for place, column in enumerate(cells)})
+
+    def copy(rows: slice) -> None:
+        target[rows] = frame[rows].to_numpy()
+
+    allowance.run.map(copy, spans(*target.shape))
 
 
 def _fill(target: Floats, parts: list[Floats], allowance: Allowance) -> None:

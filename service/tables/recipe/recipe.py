@@ -10,6 +10,7 @@ from pydantic import Field
 
 from service.core.declarations import LEAST_POSITIVE, OnePer, integers, reals
 from service.core.kernels.features import rescale
+from service.core.observed import sum_of_squares
 from service.core.rows import spans
 from service.core.types import FLOAT_BYTES, LARGEST_VALUE, Dataset, Floats, Ints, Mask
 from service.errors import Fault, Invalid, Notice
@@ -249,7 +250,7 @@ class Recipe:
         self, values: Floats, table: Table, positions: Sequence[int], allowance: Allowance
     ) -> Mask | None:
         """Where cells are missing. Refuses those that are infinite or too large to square."""
-        if float(np.vdot(values, values)) < LARGEST_VALUE**2:
+        if sum_of_squares(values, allowance.run) < LARGEST_VALUE**2:
             return None
 
         def refuse(cells: Mask, problem: str, way_out: str) -> None:

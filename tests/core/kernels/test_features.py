@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from service.core.kernels.features import rescale, small_share, whitened_lengths
-from service.core.observed import Observed, observe, observe_clusters, summarise
+from service.core.observed import Observed, observe, observe_clusters, sum_of_squares, summarise
 from service.core.rows import Points
+from service.core.run import Run
 from service.core.types import LARGEST_VALUE
 from service.tables.recipe.shapes import MANY_VALUES, shapes_of
 from tests.hard import HARD
@@ -77,6 +78,14 @@ def test_every_width_is_summarised_rescaled_and_whitened_as_by_numpy(d, dtype):
     plain[:, -1] = np.sign(plain[:, -1]) * np.log1p(2 * np.abs(plain[:, -1]))
     assert_allclose(scaled[:-1], (plain - offsets) / divisors, atol=1e-9)
     assert (scaled[-1] == 7).all()
+
+
+@pytest.mark.parametrize("n", [3, 100_001])
+def test_the_sum_of_squares_misses_no_cell(n):
+    X = np.full((n, 2), 2.0)
+    assert sum_of_squares(X, Run()) == 8 * n
+    X[-1, -1] = np.nan
+    assert np.isnan(sum_of_squares(X, Run()))
 
 
 def test_pooled_parts_give_the_moments_of_the_whole(points):
