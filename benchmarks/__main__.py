@@ -21,6 +21,7 @@ from benchmarks import (
     serving,
     sql,
     tables,
+    threads,
     wide,
 )
 from service.core.kernels.compiler import compile_all
@@ -35,6 +36,7 @@ SUITES = {
         wide,
         line,
         bounds,
+        threads,
         serving,
         sql,
         family,

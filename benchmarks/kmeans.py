@@ -5,12 +5,15 @@ import os
 import subprocess
 import sys
 import warnings
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
 from sklearn.cluster import KMeans
 
+from benchmarks import unseen
 from benchmarks.bench import (
+    Absent,
     compared,
     core_fit,
     excess,
@@ -33,29 +36,6 @@ SHAPES = [
     (200_000, 32, 64),
     (100_000, 128, 256),
     (50_000, 768, 100),
-]
-DEFAULT_FITS = [
-    ("separated", 100_000, 2, 8),
-    ("overlapping", 100_000, 2, 100),
-    ("unclustered", 100_000, 4, 1024),
-    ("separated", 200_000, 16, 2),
-    ("skewed", 300_000, 6, 20),
-    ("separated", 1_000_000, 8, 16),
-    ("sorted", 1_000_000, 8, 16),
-    ("overlapping", 5_000_000, 3, 10),
-    ("duplicated", 400_000, 12, 40),
-    ("integer", 250_000, 24, 30),
-    ("separated", 200_000, 32, 64),
-    ("unclustered", 200_000, 32, 64),
-    ("embeddings", 100_000, 128, 256),
-    ("separated", 100_000, 256, 10),
-    ("separated", 100_000, 768, 100),
-    ("embeddings", 100_000, 768, 50),
-]
-SMALL_FITS = [
-    ("overlapping", 50, 4, 3),
-    ("overlapping", 2_000, 10, 8),
-    ("overlapping", 20_000, 16, 20),
 ]
 
 
@@ -87,32 +67,33 @@ def lloyd_on_avx2():
 
 def default_fit():
     yield "Data", "Rows", "scikit-learn", "Partita", "Speed", "Inertia"
-    speeds, ratios = [], []
     with service() as server:
-        for kind, n, d, k in DEFAULT_FITS + SMALL_FITS:
-            body = npy(X := generate(kind, n, d, k))
-            peer, ours = race(
-                lambda seed: KMeans(k, random_state=seed).fit(X).cluster_centers_,
-                lambda seed: post(
-                    server.port, f"/v1/models?k={k}&seed={seed}", body, "application/x-npy"
-                )["centers"],
-                seeds=5 if n * d * k < 2e8 else 3,
-            )
-            theirs, mine = (
-                [inertia(X, centers) for centers in each.result] for each in (peer, ours)
-            )
-            speeds.append(peer.seconds / ours.seconds)
-            ratios.append(np.mean(mine) / np.mean(theirs))
-            yield kind, shape(n, d, k), *compared(peer, ours), excess(mine, theirs)
-            if len(speeds) == len(DEFAULT_FITS):
-                yield (
-                    "**mean of the above**",
-                    "",
-                    "",
-                    "",
-                    f"**{np.exp(np.log(speeds).mean()):.1f}x**",
-                    f"**{excess(ratios, 1)}**",
-                )
+        server.api.fit(npy(generate("overlapping", 50_000, 4, 8)), format="npy", k=8)  # warms it
+        yield from against_scikit_learn(server, unseen.inputs(), "generated")
+        with suppress(Absent):
+            skin = load("optimum/skin")
+            birch = np.ascontiguousarray(load("labelled/birch1")[:, :-1])
+            cases = [*(("skin", skin, k) for k in (3, 10, 25)), ("birch1", birch, 100)]
+            yield from against_scikit_learn(server, cases, "public")
+
+
+def against_scikit_learn(server, cases, title):
+    speeds, ratios = [], []
+    for name, X, k in cases:
+        body = npy(X)
+        peer, ours = race(
+            lambda seed: KMeans(k, random_state=seed).fit(X).cluster_centers_,
+            lambda seed: post(
+                server.port, f"/v1/models?k={k}&seed={seed}", body, "application/x-npy"
+            )["centers"],
+            seeds=5 if X.size * k < 1e8 else 3,
+        )
+        theirs, mine = ([inertia(X, centers) for centers in each.result] for each in (peer, ours))
+        speeds.append(peer.seconds / ours.seconds)
+        ratios.append(np.mean(mine) / np.mean(theirs))
+        yield name, shape(*X.shape, k), *compared(peer, ours), excess(mine, theirs)
+    speed = np.exp(np.log(speeds).mean())
+    yield f"**Mean, {title}**", "", "", "", f"**{speed:.1f}x**", f"**{excess(ratios, 1)}**"
 
 
 def optima():
