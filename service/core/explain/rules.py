@@ -164,13 +164,16 @@ def _sample(points: Points, labelling: Labelling, features: Ints) -> _Sample:
     places = np.arange(len(rows)) + paddings[owners]
     width = WORD_ROWS * first_words[-1]
     points.run.claim(SAMPLE_COPIES * FLOAT_BYTES * width * len(features))
-    columns = np.full((len(features), width), np.nan)
-    columns[:, places] = points.values[rows[:, None], features].T
+    sources = np.full(width, -1)
+    sources[places] = rows
+    cells = features[:, None] + points.d * sources  # one flat index is far quicker than two
+    columns = points.values.take(cells).astype(np.float64, copy=False)
+    columns[:, sources < 0] = np.nan
     padded = np.zeros(width)
     padded[places] = weights / np.bincount(owners, weights)[owners] * masses[owners]
     by_word = padded.reshape(-1, WORD_ROWS)
     word_weights = by_word.sum(axis=1) / np.maximum(np.count_nonzero(by_word, axis=1), 1)
-    order = np.where(np.isnan(columns), np.inf, columns).argsort().astype(np.int32)  # NaN is slow
+    order = np.fmin(columns, np.inf).argsort().astype(np.int32)  # NaN is slow to sort
     return _Sample(columns, order, padded, word_weights, first_words.tolist(), masses.tolist())
 
 

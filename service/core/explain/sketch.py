@@ -18,6 +18,7 @@ LEAST_ROWS = 1_000  # the size of sample that rows in no cluster are thinned for
 MOST_STEPS = 30  # of a traced fit, whose labels are kept for the plotted rows
 SUBSPACE = 8  # dimensions, of which the plot takes the best two
 SUBSPACE_STEPS = 4
+MOST_EXACT_FEATURES = 64  # up to here, the whole covariance costs less than those steps
 
 
 @dataclass(frozen=True)
@@ -94,13 +95,17 @@ def _plotted_rows(labelling: Labelling, scored: Ints, rng: np.random.Generator) 
 
 
 def _principal_axes(centered: Floats, rng: np.random.Generator) -> Floats:
-    """(2, d), by subspace iteration (Halko, Martinsson and Tropp 2011)."""
+    """(2, d). Of many features, by subspace iteration (Halko, Martinsson and Tropp 2011)."""
     d = centered.shape[1]
     scale = max(centered.max(), -centered.min()) or 1  # keeps the products from overflowing
-    basis = rng.standard_normal((d, min(d, SUBSPACE)))
-    for _ in range(SUBSPACE_STEPS):
-        basis = np.linalg.qr(centered.T @ (centered @ basis / scale) / scale).Q
-    within = centered @ basis / scale
+    if d <= MOST_EXACT_FEATURES:
+        basis = np.eye(d)
+        within = centered / scale
+    else:
+        basis = rng.standard_normal((d, SUBSPACE))
+        for _ in range(SUBSPACE_STEPS):
+            basis = np.linalg.qr(centered.T @ (centered @ basis / scale) / scale).Q
+        within = centered @ basis / scale
     rising = np.linalg.eigh(within.T @ within).eigenvectors
     axes = (basis @ rising[:, [-1, -2]]).T
     signs = np.sign(axes[[0, 1], np.abs(axes).argmax(axis=1)])  # so that the plot never flips

@@ -56,8 +56,9 @@ def test_a_singleton_has_silhouette_zero():
     assert_allclose(description.sketch.silhouettes, [0.8, 0.75, 0])
 
 
-def test_the_plot_shows_principal_components():
-    X = blobs(500, 40, 4)[0]
+@pytest.mark.parametrize("d", [40, 80])
+def test_the_plot_shows_principal_components(d):
+    X = blobs(500, d, 4)[0]
     sketch = described(X, k=4)[1].sketch
     assert_allclose(sketch.explained, PCA(2).fit(X).explained_variance_ratio_, rtol=1e-6)
 

@@ -1,0 +1,32 @@
+"""From a fit to its model."""
+
+import math
+import pickle
+
+from service.budget import Claim, Memory
+from service.operations import describing
+from service.operations.context import Context
+from service.operations.table import FIT
+from service.operations.upload import Upload
+from service.registry.artifact import to_plain
+from service.registry.store import Registry
+from service.settings import Settings
+from tests.data import blobs
+from tests.server import npy
+
+
+def test_describing_side_by_side_gives_the_model_that_describing_in_turn_does(
+    tmp_path, monkeypatch
+):
+    settings = Settings(data_dir=tmp_path)
+    registry = Registry(settings)
+    registry.catalog.migrate()
+    upload = Upload(npy(blobs(2500, 70, 4)[0]), "npy", [("k", "4")])
+
+    def stored(least_shared_cells):
+        monkeypatch.setattr(describing, "LEAST_SHARED_CELLS", least_shared_cells)
+        reply = FIT.run(upload, Context(settings, registry, Claim(Memory(settings))))
+        return pickle.dumps(to_plain(registry.get(reply.created)) | {"id": 0, "created_at": 0})
+
+    assert stored(0) == stored(math.inf)
+    registry.close()
