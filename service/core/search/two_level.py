@@ -54,8 +54,7 @@ class Group:
         """Chosen by the rows' shadows on the `axes`, if there are any."""
         coreset = shadows = self.coreset(LEAST_SEEDING_ROWS * count)
         if axes is not None:
-            values = (coreset.values - coreset.values[0]) @ axes
-            shadows = Points(values, coreset.weights, run=self.run)
+            shadows = Points(coreset.values @ axes, coreset.weights, run=self.run)
         rows, gains = kmeans_pp(shadows, min(count, coreset.n), trials=TRIALS)
         return Offer(coreset.rows(rows), gains)
 
@@ -94,7 +93,7 @@ def _random_axes(points: Points) -> Floats | None:
     """(d, fewer), on which distances keep their ratios (Johnson and Lindenstrauss 1984)."""
     if points.d < 2 * SEEDING_AXES or points.metric.manhattan:
         return None
-    axes = points.run.rng.standard_normal((points.d, SEEDING_AXES)) / points.d
+    axes = points.run.rng.standard_normal((points.d, SEEDING_AXES)) / points.d  # no overflow
     return axes.astype(points.values.dtype)
 
 
