@@ -9,7 +9,7 @@ from sklearn.datasets import load_iris
 from service.core.lloyd import Lloyd
 from service.core.momentum import KMEANS_MOMENTUM
 from service.core.partition import Partition
-from service.core.rows import Points
+from service.core.rows import Blocks, Points
 from service.core.run import Run
 from service.core.search import BUDGETS, moves, sampling, search
 from service.core.search.two_level import two_level_start
@@ -95,6 +95,18 @@ def test_a_coreset_costs_what_all_rows_do(kind):
         assert Partition(coreset, centers).cost == pytest.approx(expected, rel=0.1)
 
 
+def test_rows_in_memory_are_gathered_as_any_blocks_are():
+    points = Points(noise(9000, 70), np.arange(1.0, 9001))
+
+    def choose(block):
+        rows = np.flatnonzero(block.values[:, 0] > 1)
+        return rows, 2 * block.weights[rows]
+
+    gathered, expected = points.gather(choose), Blocks.gather(points, choose)
+    assert_array_equal(gathered.values, expected.values)
+    assert_array_equal(gathered.weights, expected.weights)
+
+
 @pytest.mark.parametrize("kind", HARD)
 def test_mini_batches_go_about_as_far_as_steps_on_all_rows(kind):
     points = Points(HARD[kind](40_000, 4, 0), None)
@@ -111,6 +123,13 @@ def test_a_two_level_start_is_about_as_good_as_seeding_all_centres_together(kind
     assert start.shape == (60, 4)
     together = lloyd(points, SEEDINGS["kmeans_pp"](points, 60))
     assert lloyd(points, start).cost <= 1.1 * together.cost + 1e-9
+
+
+def test_a_two_level_start_gives_long_tails_more_than_their_share_of_seeds():
+    points = Points(np.exp(2 * noise(8000, 3)), None)
+    lloyd = Lloyd(3, 0)
+    together = lloyd(points, SEEDINGS["kmeans_pp"](points, 400))
+    assert lloyd(points, two_level_start(points, 400, lloyd)).cost < 1.1 * together.cost
 
 
 def test_a_fast_fit_of_wide_rows_finds_every_group_on_any_number_of_threads(monkeypatch):
