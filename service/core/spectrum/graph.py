@@ -88,7 +88,7 @@ def _is_dense_faster(n: int, wanted: int) -> bool:
 def spectrum_cost(n: int, n_neighbors: int, wanted: int) -> Cost:
     """`affinities` and `spectrum` together, beyond the neighbours themselves."""
     edges = 2 * n * n_neighbors  # at most: fewer where rows are each other's neighbours
-    graph_bytes = 44 * edges + 100 * n  # 12 bytes an edge, in the copies made and the coarser ones
+    graph_bytes = 36 * edges + 100 * n  # 12 bytes an edge, in the copies made and the coarser ones
     graph_work = 400.0 * edges
     if _is_dense_faster(n, wanted):
         return Cost(graph_bytes + 6 * 8 * n * n, graph_work + 4.0 * n**3)
@@ -96,7 +96,7 @@ def spectrum_cost(n: int, n_neighbors: int, wanted: int) -> Cost:
     iterations = USUAL_ITERATIONS * -(-wanted // BLOCK)
     sparse_work = 20 * edges
     dense_work = n * (600 + 20 * width + 2 * wanted)
-    columns = wanted + 11 * width  # a block has some 11 arrays of its size
+    columns = wanted + 10 * width  # a block has up to 10 arrays of its size
     if is_worth_filtering(n, wanted):  # the filtered vectors are kept for it, or held three times
         columns = filter_width(wanted) + max(columns, 2 * filter_width(wanted))
     return Cost(
