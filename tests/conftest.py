@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 
 import pytest
@@ -49,9 +50,9 @@ def browser(need):
         yield playwright.chromium.launch(executable_path=path, args=quiet)
 
 
-@pytest.fixture
-def page(browser, server):
-    """The test fails if a script does, if the page's policy is broken, or if it calls elsewhere."""
+@pytest.fixture(scope="module")
+def tab(browser, server):
+    """A page, and what has gone wrong in it. Tests share it, since opening one costs a second."""
     page = browser.new_page(base_url=server.url)
     troubles = []
 
@@ -64,9 +65,17 @@ def page(browser, server):
         if message.type == "error" and not is_a_status:
             troubles.append(message.text)
 
-    page.route(lambda url: not url.startswith("http://127.0.0.1:"), refuse)
+    page.route(re.compile(r"^(?!http://127\.0\.0\.1:)"), refuse)
     page.on("pageerror", lambda error: troubles.append(error))
     page.on("console", note)
+    return page, troubles
+
+
+@pytest.fixture
+def page(tab):
+    """The test fails if a script does, if the page's policy is broken, or if it calls elsewhere."""
+    page, troubles = tab
+    troubles.clear()
+    page.set_viewport_size({"width": 1280, "height": 720})
     yield page
-    page.close()
     assert not troubles

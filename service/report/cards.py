@@ -1,5 +1,6 @@
 """What each cluster is like, in the file's own units and beside all rows."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from service.core.types import Floats, Mask
 from service.registry.model import Model
-from service.report.wording import amount, exact, name, percent
+from service.report.wording import amount, name, percent
 from service.tables.recipe.kinds.flag import Flag
 from service.tables.recipe.kinds.quantity import Quantity
 from service.tables.recipe.others import Figure
@@ -32,7 +33,7 @@ class Fact(NamedTuple):
 
 @dataclass(frozen=True)
 class Columns:
-    """Writes a model's figures. A feature has the same decimals in every cluster."""
+    """Writes a model's figures. A column has the same decimals in every cluster."""
 
     model: Model
 
@@ -47,6 +48,20 @@ class Columns:
             overall="" if is_place else self.written(feature, model.overall.means[feature]),
             lean=0 if is_place else _lean(model.profiles.contrasts[position, place]),
         )
+
+    def other(self, column: str, figure: Figure) -> Fact:
+        """A cluster's figure in a column that was not a feature."""
+        overall = self.model.overall.others[column]
+        if isinstance(figure, dict):
+            assert isinstance(overall, dict)
+            level = max(figure, key=lambda each: figure[each] - overall[each])
+            share = figure[level]
+            subject = f"{name(column)} is {level}"
+            return Fact(subject, percent(share), percent(overall[level]), share - overall[level])
+        assert not isinstance(overall, dict)
+        lean = (figure - overall) / (max(abs(figure), abs(overall)) or 1)
+        spread = self._other_sizes[column] / 10
+        return Fact(name(column), amount(figure, spread), amount(overall, spread), lean)
 
     def written(self, feature: int, mean: float) -> str:
         recipe = self.model.recipe
@@ -85,7 +100,7 @@ class Columns:
             for feature, contrasts in zip(
                 profiles.charted, profiles.charted_contrasts.T, strict=True
             )
-            if not model.recipe.is_in_vector[feature]
+            if contrasts.any() and not model.recipe.is_in_vector[feature]
         ]
 
     def _subject(self, feature: int) -> str:
@@ -107,6 +122,16 @@ class Columns:
         profiles = self.model.profiles
         offsets = profiles.means - self.model.overall.means[profiles.features]
         return self._mean_by_feature(np.hypot(offsets, profiles.deviations))
+
+    @cached_property
+    def _other_sizes(self) -> dict[str, float]:
+        """The largest of the clusters' means, for each column of numbers that was not a feature."""
+        sizes = defaultdict[str, float](float)
+        for figures in self.model.others or ():
+            for column, figure in figures.items():
+                if not isinstance(figure, dict):
+                    sizes[column] = max(sizes[column], abs(figure))
+        return sizes
 
     @cached_property
     def _is_binary(self) -> Mask:
@@ -171,8 +196,7 @@ class Card:
     def others(self) -> list[Fact]:
         """Of the columns that were left out, those in which it differs most from all rows."""
         figures = self.model.others[self.position] if self.model.others else {}
-        overall = self.model.overall.others
-        facts = [_other(column, figure, overall[column]) for column, figure in figures.items()]
+        facts = [self.columns.other(column, figure) for column, figure in figures.items()]
         return sorted(facts, key=lambda fact: -abs(fact.lean))[:MOST_OTHERS]
 
     @property
@@ -182,15 +206,6 @@ class Card:
         score = round(self.model.stability[self.position], 2)
         verdict = next(words for least, words in STABILITIES.items() if score >= least)
         return f"{verdict} ({score:.2f})"
-
-    @property
-    def span(self) -> str | None:
-        """From its least value to its greatest, if the model has one feature."""
-        extremes = self.model.profiles.extremes
-        if extremes is None or len(self.model.recipe.features) > 1:
-            return None
-        ends = extremes[:, self.position, 0]
-        return " to ".join(map(exact, np.unique(ends))) if np.isfinite(ends).all() else None
 
     @property
     def typical_rows(self) -> list[str]:
@@ -208,16 +223,3 @@ def largest(cards: list[Card], most: int) -> list[Card]:
 
 def _lean(contrast: float) -> float:
     return float(np.clip(contrast / FULL_CONTRAST, -1, 1))
-
-
-def _other(column: str, figure: Figure, overall: Figure) -> Fact:
-    if isinstance(figure, dict):
-        assert isinstance(overall, dict)
-        level = max(figure, key=lambda each: figure[each] - overall[each])
-        share = figure[level]
-        subject = f"{name(column)} is {level}"
-        return Fact(subject, percent(share), percent(overall[level]), share - overall[level])
-    assert not isinstance(overall, dict)
-    size = max(abs(figure), abs(overall))
-    lean = (figure - overall) / (size or 1)
-    return Fact(name(column), amount(figure, size / 10), amount(overall, size / 10), lean)

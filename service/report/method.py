@@ -83,7 +83,8 @@ def treatments(model: Model) -> list[Treatment]:
             steps.append("log scale")
         if weights[place] != 1:
             steps.append(f"weight {amount(weights[place])}")
-        fill = amount(recipe.fills[first]) if kind.width == 1 else "average"
+        is_number = kind.width == 1 and kind.name != "flag"
+        fill = amount(recipe.fills[first]) if is_number else "average"
         column = name(recipe.columns[place])
         found.append(Treatment(column, ", ".join(steps), fill, influences[place]))
     return found

@@ -8,6 +8,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from service.core.explain import rules
 from service.core.selection import Selection
 from service.core.states import Means
 from service.phrases import counted
@@ -30,9 +31,11 @@ def _templates() -> Any:
     )
     environment.filters |= {
         "amount": wording.amount,
+        "conditions": wording.conditions,
         "count": "{:,}".format,
         "counted": counted,
         "joined": wording.joined,
+        "name": wording.name,
         "percent": wording.percent,
         "with_code": wording.with_code,
     }
@@ -56,6 +59,8 @@ def model_page(model: Model, aliases: list[str]) -> bytes:
         side_by_side=columns.side_by_side(),
         plane=plane,
         method=method,
+        treatments=method.treatments(model),
+        most_ruled=rules.MOST_CLUSTERS,
         **_pictures(plane),
     )
     return str(text).encode()

@@ -18,6 +18,7 @@ LEAST_TICKS = 5
 ROUND_STEPS = [1, 2, 5, 10]
 LONGITUDE_STEPS = [1, 2, 3, 6, 9, 10]  # they divide a turn, so ticks stay round past 180 degrees
 LOG_DECADES = 12  # below the largest value, in which a log scale may have ticks
+MOST_UNDERLINED = 30  # clusters of a histogram
 BINS = 48
 LEAST_COSINE = 0.1  # of a map's latitude, so that one of a pole keeps some width
 MAP_SHAPES = (0.4, 1.0)  # the least and the greatest height, for a width of 1
@@ -62,6 +63,9 @@ def histogram(plane: Plane, size: Size) -> Axes:
         counts, _ = np.histogram(values, edges, weights=stands_for * (colors == color))
         axes.stairs(below + counts, edges, baseline=below, fill=True, color=color, linewidth=0)
         below = below + counts
+    if model.k <= MOST_UNDERLINED:
+        for position in np.unique(positions[positions < model.k]):
+            _underline(axes, values[positions == position], plane.colors[position])
     for place in plane.from_input_units(plane.breaks, 0):
         axes.axvline(place, color=INK, linestyle="--", linewidth=1)
     axes.grid(axis="y")
@@ -69,6 +73,12 @@ def histogram(plane: Plane, size: Size) -> Axes:
     axes.yaxis.set_major_formatter(FuncFormatter(lambda count, _: f"{count:,.0f}"))
     _mark_values(axes, plane, 0, size)
     return axes
+
+
+def _underline(axes: Axes, values: Floats, color: str) -> None:
+    """A cluster's range along the axis, which shows even if its bars are too low to see."""
+    ends = [values.min(), values.max()]
+    axes.plot(ends, [0, 0], "o-", color=color, linewidth=3, clip_on=False, zorder=3)
 
 
 def _edges(plane: Plane) -> Floats:

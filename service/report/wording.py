@@ -11,6 +11,7 @@ from service.tables.recipe.wording import LEAST_GROUPED, PLAIN_SIZES
 LONGEST_NAME = 80
 MOST_DECIMALS = 8
 _OPTION = re.compile(r"`([^`]+)`")
+_AFTER_CONDITION = re.compile(r'(?:(?<=[\d")])|(?<=true)|(?<=false)) (?=and )')
 
 
 def name(text: str, most: int = LONGEST_NAME) -> str:
@@ -55,6 +56,11 @@ def joined(names: Sequence[str], most: int) -> str:
     if len(names) > most:
         shown.append(f"{len(names) - most:,} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def conditions(rule: str) -> list[str]:
+    """The pieces between which a rule's line may break."""
+    return _AFTER_CONDITION.split(rule)
 
 
 def with_code(message: str) -> Markup:

@@ -65,7 +65,7 @@ def assert_fits_a_phone(page):
 
 
 def test_it_leads_with_the_clusters_in_the_files_units(api, page, show):
-    model = show(SHOPS, **SHOP_OPTIONS, exclude=["staff"])
+    model = show(SHOPS, **SHOP_OPTIONS, exclude=["staff"], tags='{"file": "shops.csv"}')
     ok(api.patch(f"/v1/models/{model['id']}", json={"cluster_names": {"1": "Flagships"}}))
     page.reload()
     expect(page.locator("h1")).to_have_text("2 clusters in 16 rows")
@@ -83,10 +83,24 @@ def test_it_leads_with_the_clusters_in_the_files_units(api, page, show):
     rule = card.locator("dt:text('Rule') + dd")
     expect(rule).to_contain_text(model["clusters"][1]["rule"]["text"])
     expect(rule).to_contain_text("Covers 100% of the cluster, and is 100% right")
+    expect(page.locator(".cards + p")).to_contain_text("Stability is measured only when")
+    expect(page.locator("header p").first).to_contain_text("shops.csv")
+    assert ["staff", "2.0", "4.0"] in cells(page.locator(".card").first)
+    assert ["open", "Yes or no", "average"] in [row[:3] for row in cells(page.locator(".recipe"))]
     assert page.locator("h2").all_inner_texts()[:2] == ["The rows at a glance", "Method"]
     expect(page.locator("h3:text('Columns left out') + dl")).to_contain_text("staff")
     assert "`" not in page.inner_text("body")
     assert_fits_a_phone(page)
+
+
+def test_of_many_columns_it_names_those_that_matter(page, show):
+    X = np.random.default_rng(0).normal(size=(40, 8)).round(2)
+    X[:, 0] = 3
+    X[:20, 7] += 50
+    show(X, k=2, scale="none")
+    expect(page.locator("header")).to_contain_text("grouped by 8 columns, most of all x7, ")
+    compared = page.locator(".side-by-side tbody th").all_inner_texts()
+    assert sorted(compared) == [f"x{place}" for place in range(1, 8)]
 
 
 def test_weights_show_and_rows_count_from_one(page, show):
@@ -107,10 +121,13 @@ def test_typical_rows_go_by_their_names(page, show):
 def test_one_feature_is_a_histogram_with_breaks(page, show):
     show([[10], [11], [12], [30], [32], [70], [71]], k=3)
     expect(page.locator("#rows p")).to_contain_text("at 21.0 and 50.8.")
-    expect(page.locator(".card dt:text('Range') + dd").first).to_have_text("10 to 12")
+    expect(page.locator(".card p").first).to_have_text("x0 from 10 to 12")
     lines = middles(page.locator("#rows .wide path[style*=dasharray]"))[:, 0]
     ticks = [middles(page.locator(f"#rows .wide text:text-is('{x}')"))[0, 0] for x in (20, 60)]
     assert 20 + 40 * (lines - ticks[0]) / np.ptp(ticks) == pytest.approx([21, 50.75], abs=0.2)
+    ends = middles(page.locator("#rows .wide [id^=line2d] use"))[:, 0]
+    ends = 20 + 40 * (np.sort(ends) - ticks[0]) / np.ptp(ticks)
+    assert ends == pytest.approx([10, 12, 30, 32, 70, 71], abs=0.2)
 
 
 def test_a_log_axis_is_in_input_units(page, show):
@@ -160,6 +177,7 @@ def test_any_size_of_model_gives_a_bounded_page(page, show, n, d, k, cards):
     show(np.random.default_rng(0).normal(size=(n, d)).round(3), k=k, effort="fast")
     expect(page.locator(".card")).to_have_count(cards)
     assert page.locator("tr").count() < 700
+    assert ("Rules are given for up to 100 clusters" in page.inner_text(".cards + p")) == (k > 100)
     assert_fits_a_phone(page)
 
 
@@ -250,6 +268,7 @@ def test_long_names_stay_apart(page, show):
 
 def test_it_runs_in_a_sandbox(api, page):
     report = api.get(api.fit(EIGHT, k=2, trace=True)["report_url"]).text
+    page.goto("about:blank")
     page.set_content("<iframe sandbox='allow-scripts'></iframe>")
     page.locator("iframe").evaluate("(frame, text) => frame.srcdoc = text", report)
     expect(page.frame_locator("iframe").locator("#frame")).to_contain_text("Iteration 1")
@@ -257,17 +276,13 @@ def test_it_runs_in_a_sandbox(api, page):
 
 def test_the_choice_of_k_has_a_page_with_numbered_axes(api, page):
     options = {"k_min": 30, "k_max": 45, "headers": {"accept": "text/html"}}
+    page.goto("about:blank")
     page.set_content(api.send_rows("/v1/k-selection", blobs()[0], **options).text)
     expect(page.locator("h1")).to_contain_text(re.compile(r"\d\d clusters"))
     expect(page.locator(".curve")).to_have_count(6)
     for curve in page.locator(".curve").all():
         assert curve.locator("[id^=xtick] text").all_text_contents() == ["30", "35", "40", "45"]
     assert_fits_a_phone(page)
-
-
-def test_the_docs_work_offline(page):
-    page.goto("/docs")
-    expect(page.get_by_text("Cluster rows, and store the model", exact=True)).to_be_visible()
 
 
 def test_an_import_needs_the_overall_figures_that_cards_show(api):

@@ -1,6 +1,6 @@
 import pytest
 
-from service.report.wording import amount, joined, percent, with_code
+from service.report.wording import amount, conditions, joined, percent, with_code
 
 
 @pytest.mark.parametrize(
@@ -34,3 +34,8 @@ def test_lists_read_as_sentences():
 
 def test_only_backticks_become_markup():
     assert with_code("Set `k=<b>` & go") == "Set <code>k=&lt;b&gt;</code> &amp; go"
+
+
+def test_a_rule_breaks_between_its_conditions():
+    pieces = ["food and drink > 5", 'and plan = "a"', "and open is true", 'and x in ("a", "b")']
+    assert conditions(" ".join(pieces)) == pieces
