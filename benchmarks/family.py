@@ -29,7 +29,6 @@ def objectives(fits):
 
 
 def family():
-    import dbscan
     import kmedoids
     import skfuzzy
 
@@ -86,21 +85,21 @@ def family():
     for n, d in [(200_000, 2), (50_000, 16)]:
         X = generate("overlapping", n, d, 10)
         eps = core_fit(X, algorithm="dbscan").params.eps
-        rivals = {"scikit-learn": lambda _: cluster.DBSCAN(eps, n_jobs=-1).fit_predict(X)}
-        rivals |= {"dbscan": lambda _: dbscan.DBSCAN(X, eps, 5)[0]} if d == 2 else {}
-        for name, rival in rivals.items():
-            peer, ours = race(rival, lambda _: core_fit(X, algorithm="dbscan", eps=eps).labels)
-            same = (
-                np.array_equal(peer.result[0] < 0, ours.result[0] < 0)
-                and peer.result[0].max() == ours.result[0].max()
-            )
-            yield (
-                "dbscan",
-                f"overlapping, {shape(n, d)}",
-                name,
-                *compared(peer, ours),
-                "same clusters and noise" if same else "differs",
-            )
+        peer, ours = race(
+            lambda _: cluster.DBSCAN(eps, n_jobs=-1).fit_predict(X),
+            lambda _: core_fit(X, algorithm="dbscan", eps=eps).labels,
+        )
+        same = (
+            np.array_equal(peer.result[0] < 0, ours.result[0] < 0)
+            and peer.result[0].max() == ours.result[0].max()
+        )
+        yield (
+            "dbscan",
+            f"overlapping, {shape(n, d)}",
+            "scikit-learn",
+            *compared(peer, ours),
+            "same clusters and noise" if same else "differs",
+        )
     shapes = {
         "moons": datasets.make_moons(20_000, noise=0.07, random_state=0),
         "blobs": datasets.make_blobs(20_000, 3, centers=6, cluster_std=1.5, random_state=0),
