@@ -155,6 +155,10 @@ class Engine(ABC):
 
     # Lists.
 
+    def as_list(self, cell: Expr, is_missing_word: Expr) -> Expr:
+        """Null if it is missing. The condition is for a database that keeps lists as text."""
+        return cell
+
     def length(self, cell: Expr) -> Expr:
         return exp.ArraySize(this=cell)
 

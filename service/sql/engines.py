@@ -66,6 +66,12 @@ class SQLite(RowEngine):
             text = self.call("REPLACE", text, old, new)
         return text
 
+    def as_list(self, cell: Expr, is_missing_word: Expr) -> Expr:
+        """Empty unless it is JSON without text. One malformed cell would stop the whole query."""
+        is_missing = self.any_of([self.is_null(cell), is_missing_word])
+        is_readable = self.all_of([self.call("JSON_VALID", cell), cell.like('%"%').not_()])
+        return self.case([(is_missing, None), (is_readable, cell)], "[]")
+
     def length(self, cell: Expr) -> Expr:
         return self.call("JSON_ARRAY_LENGTH", cell)
 
@@ -123,6 +129,10 @@ class BigQuery(Warehouse):
     def normalized(self, text: Expr) -> Expr:
         return self.call("NORMALIZE", text, exp.var("NFKC"))
 
+    def as_list(self, cell: Expr, is_missing_word: Expr) -> Expr:
+        """A table keeps a null array as an empty one."""
+        return self.case([(self.length(cell) > 0, cell)])
+
     def column_name(self, name: str) -> str:
         """As a load job with the character map V2 renames it."""
         return self.UNSUPPORTED.sub("_", name)
@@ -143,6 +153,10 @@ class Snowflake(Warehouse):
 
     def is_text(self, cell: Expr) -> Expr:
         return self.call("IS_VARCHAR", self.call("TO_VARIANT", cell))
+
+    def as_list(self, cell: Expr, is_missing_word: Expr) -> Expr:
+        """A VECTOR has no length or items until it is cast."""
+        return exp.Cast(this=cell, to=exp.DataType(this=exp.DType.ARRAY))
 
     def column_key(self, name: str) -> str:
         return name

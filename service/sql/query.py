@@ -29,6 +29,7 @@ class Step(Enum):
     No comment has an apostrophe: DuckDB would lose track of literals, and change spaces in them.
     """
 
+    LISTS = "Vectors, with NULL for missing."
     TEXTS = "Cells that are text, tidied."
     DIGITS = "Numbers that are text, without group marks and with a decimal point."
     NUMBERS = "Cells as numbers. 1e+300 stands for one that cannot be read."

@@ -132,6 +132,14 @@ def test_vectors_under_cosine(api, agree, labels_of):
     assert labels_of(model, [{"embedding": [1.0] * 10}, {"embedding": [1.0] * 12}]) == [None] * 2
 
 
+def test_sqlite_reads_any_text_among_vectors(api):
+    model = api.fit([{"embedding": vector} for vector in noise(9, 2).tolist()], k=1)
+    labels = {"[1, 2.5]": 0, "": -1, " NA": -1, "null": -1, "[1,": None, '[1, "two"]': None}
+    with closing(SQLite()) as db:
+        db.create("t", [{"embedding": text} for text in labels])
+        assert dict(db.run(export(api, model, "sqlite"))[1]) == labels
+
+
 def test_integers_neither_overflow_nor_round(api, agree):
     rng = np.random.default_rng(0)
     rows = [

@@ -124,6 +124,20 @@ def test_a_warehouses_query_parses_and_means_the_same(api, dialect):
     assert [row[len(rows[0]) :] for row in found] == [(label, names[label]) for label in labels]
 
 
+def test_bigquery_takes_an_empty_array_for_a_missing_vector(api):
+    model = api.fit([{"embedding": vector} for vector in noise(9, 2).tolist()], k=1)
+    [query] = sqlglot.parse(export(api, model, "bigquery"), "bigquery")
+    with closing(DuckDB()) as db:
+        db.create("t", [{"embedding": each} for each in ([1.0, 2.0], [], [1.0])])
+        assert [row[-1] for row in db.run(query.sql("duckdb", comments=False))[1]] == [0, -1, None]
+
+
+def test_snowflake_reads_a_vector_only_as_an_array(api):
+    model = api.fit([{"embedding": vector} for vector in noise(9, 2).tolist()], k=1)
+    query = export(api, model, "snowflake")
+    assert query.count('"embedding"') == query.count('CAST(source."embedding" AS ARRAY)') == 1
+
+
 def as_in_duckdb(call):
     """The functions that sqlglot does not translate."""
     if isinstance(call, exp.Normalize):

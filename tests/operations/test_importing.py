@@ -99,6 +99,12 @@ def test_it_comes_as_gzip_or_in_a_form(api):
     assert "no such option" in problem(send(api, document, version=3), 422)
 
 
+def test_sql_claims_memory_for_the_names_that_it_repeats(other):
+    model = other.fit([{"x" * 400_000: x} for x in (1.5, 2.5)], k=1)
+    answer = other.get(f"/v1/models/{model['id']}/export", params={"format": "sql"})
+    assert "PARTITA_MEMORY_BYTES" in problem(answer, 413)
+
+
 def test_keys_and_limits_hold(api, other):
     model = api.fit(EIGHT, k=2)
     weak = {"authorization": "Bearer weak"}

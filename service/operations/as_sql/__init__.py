@@ -16,6 +16,7 @@ from service.tables.recipe.as_sql import transform
 MOST_TERMS = 2**15  # of the distances. Databases take seconds to plan so many
 TERMS_A_FEATURE = 32  # reading and scaling one takes about as much text as so many terms
 TERM_BYTES = 6000  # as expressions, and as text
+CHARACTER_BYTES = 128  # of a feature's name, which the query repeats
 
 
 def model_as_sql(model: Model, options: ExportOptions, context: Context) -> str:
@@ -55,7 +56,8 @@ def _admit(model: Model, terms: int, context: Context) -> None:
         if count > most:
             raise Invalid(f"The model has {count:,} {what}, and SQL takes {most:,}. {SMALLER}")
     terms += features * (TERMS_A_FEATURE + len(model.recipe.na_values))
-    context.claim.grow(TERM_BYTES * terms, instead="a smaller model")
+    characters = sum(map(len, model.recipe.features))
+    context.claim.grow(TERM_BYTES * terms + CHARACTER_BYTES * characters, instead="a smaller model")
 
 
 def _added_columns(known: list[str], column: str | None) -> list[str]:

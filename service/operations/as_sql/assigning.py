@@ -147,9 +147,9 @@ def rule_of(clustering: Clustering) -> Rule[Any]:
     if rule is None:
         able = [name for name, each in ALGORITHMS.items() if each.state.assign in _RULES]
         raise Invalid(
-            f"A {clustering.algorithm.name} model labels a row by searching the rows that it kept, "
-            "so it cannot be SQL. Send the rows to predict, or fit with one of these algorithms: "
-            f"{', '.join(able)}."
+            f"With {clustering.algorithm.name}, a model labels a row by searching the rows that it "
+            "kept, so it cannot be SQL. Send the rows to predict, or fit with one of these "
+            f"algorithms: {', '.join(able)}."
         )
     return rule(clustering.state, clustering.metric)
 

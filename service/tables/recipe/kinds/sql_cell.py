@@ -84,6 +84,11 @@ class SqlCell:
             whens.append((sql.among(text, (w for w in words if words[w] == number)), number))
         return self.without_codes(self.let_number(sql.case(whens, self._parsed(text))))
 
+    def vector(self) -> Expr:
+        """Null if it is missing."""
+        is_missing_word = self.sql.among(self.lowered, self.missing_words)
+        return self.let(Step.LISTS, "list", self.sql.as_list(self.raw, is_missing_word))
+
     def without_codes(self, number: Expr) -> Expr:
         """With null for NaN, and for those of `na_values` that are numbers."""
         sql = self.sql

@@ -72,10 +72,11 @@ class Vector(Kind):
 
     def sql(self, cell: "SqlCell") -> list["Expr"]:
         sql = cell.sql
-        is_misshapen = sql.length(cell.raw).neq(self.length)
+        vector = cell.vector()
+        is_misshapen = sql.length(vector).neq(self.length)
         values = []
         for place in range(self.length):
-            item = sql.as_float(sql.item(cell.raw, place))
+            item = sql.as_float(sql.item(vector, place))
             number = sql.case([(is_misshapen, cell.UNREADABLE)], item)
             values.append(cell.without_codes(cell.let_number(number, f"item{place}_of")))
         return values
