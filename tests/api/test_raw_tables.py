@@ -101,6 +101,13 @@ def test_a_large_files_other_columns_come_from_a_sample(api):
     ]
 
 
+@pytest.mark.parametrize("odd", ["inf", "-inf", "1e999"])
+def test_a_left_out_column_with_an_infinite_cell_has_no_means(api, odd):
+    text = f"x,ratio,rank\n0.4,{odd},2.5\n" + "0.5,1.5,2.5\n9.5,3.5,7.5\n" * 10
+    model = api.fit(text, k=2, columns="x")
+    assert [each["others"] for each in model["clusters"]] == [{"rank": 2.5}, {"rank": 7.5}]
+
+
 def test_an_excluded_list_of_any_length_refuses_nothing(api):
     rows = [{"size": i / 3, "embedding": [0.5] * 20_000} for i in range(4)]
     assert api.fit(rows, k=2, exclude=["embedding"])["features"] == ["size"]

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,9 +16,18 @@ from service.registry.backup import CHECKSUMS, back_up, restore
 from service.registry.directory import CATALOG
 from service.registry.faults import Misconfigured
 from service.registry.files import artifact_name
+from service.registry.store import Arrival
 from service.registry.upkeep import Upkeep
 from service.settings import Settings
-from tests.registry.stores import add_job, add_model, files_in, opened, queue_of, released_store
+from tests.registry.stores import (
+    add_job,
+    add_model,
+    files_in,
+    new_model,
+    opened,
+    queue_of,
+    released_store,
+)
 
 
 def at(folder):
@@ -55,6 +65,21 @@ def test_a_released_store_is_copied_whole_and_left_unmigrated(tmp_path):
     assert files_in(tmp_path / "restored") == files_in(data)
     with opened(tmp_path / "restored") as registry:
         assert queue_of(registry).unfinished() == 1
+
+
+def test_edits_and_former_ids_are_restored(tmp_path):
+    """The catalog alone holds them."""
+    model = new_model()
+    edits = {"cluster_names": {0: "Savers"}, "tags": {"team": "growth"}}
+    with opened(tmp_path / "data") as registry:
+        registry.add(model, arrival=Arrival("m_former", follows=0))
+        registry.edit(model, lambda present: replace(present, **edits))
+    back_up(at(tmp_path / "data"), tmp_path / "backup")
+    restore(at(tmp_path / "restored"), tmp_path / "backup", replace=False)
+    with opened(tmp_path / "restored") as registry:
+        restored = registry.load("m_former")
+    assert restored.id == model.id
+    assert {"cluster_names": restored.cluster_names, "tags": restored.tags} == edits
 
 
 def test_what_is_deleted_during_a_backup_is_still_in_it(tmp_path, monkeypatch):

@@ -4,18 +4,21 @@ import asyncio
 import sqlite3
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 
 from service.distributed.storage import creating
 from service.errors import Forbidden
 from service.registry import health
 from service.registry.faults import DiskFull, Misconfigured
 from service.registry.health import Probe
-from service.registry.migrate import VERSION_TABLE
+from service.registry.migrate import MIGRATIONS, VERSION_TABLE
 from service.registry.schema import metadata
+from service.registry.upgrade import FORMAT
 from tests.registry.stores import add_model, fault_of, opened, queue_of, released_store
 
 
@@ -32,6 +35,12 @@ def test_a_released_catalog_gets_our_version_table_and_todays_columns(tmp_path):
             assert compare_metadata(context, metadata) == []
             assert registry.size()[0] == len(list(folder.glob("models/*")))
             assert queue_of(registry).unfinished() == 1
+
+
+def test_the_changelog_names_todays_format_and_revision():
+    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text()
+    revision = ScriptDirectory(MIGRATIONS).get_current_head()
+    assert f"artifact format {FORMAT}, under catalog revision {revision}." in changelog
 
 
 @pytest.mark.parametrize(
