@@ -1,4 +1,4 @@
-"""Models that leave this server, and models that come from another."""
+"""Models that leave this server."""
 
 from typing import Annotated, Any
 

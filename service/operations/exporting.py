@@ -18,10 +18,6 @@ def export(model: Model, options: ExportOptions, context: Context) -> Reply:
         return Reply(model_as_sql(model, options, context).encode(), "text/plain")
     if given := list(options.model_dump(exclude={"format"}, exclude_none=True)):
         raise Invalid(f"`{given[0]}` is an option of SQL. Add `format=sql`.")
-    return export_json(model, context)
-
-
-def export_json(model: Model, context: Context) -> Reply:
     claim = partial(context.claim.grow, instead="a larger budget")
     claim(answer_bytes(model))
     return Reply(to_document(model, claim))

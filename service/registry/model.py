@@ -50,19 +50,6 @@ class Overall:
     means: Annotated[Floats, reals("features")]  # in input units
     others: Others
 
-    def covers(self, others: Others) -> bool:
-        """Whether it has a figure to show beside each of a cluster's."""
-        return {} not in others.values() and _subjects(others) <= _subjects(self.others)
-
-
-def _subjects(others: Others) -> set[tuple[str, str | None]]:
-    """Each column with each of its values that has a share, or with None for its mean."""
-    return {
-        (column, level)
-        for column, figure in others.items()
-        for level in (list(figure) if isinstance(figure, dict) else [None])
-    }
-
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
@@ -125,6 +112,8 @@ class Model:
             yield Fault("next_label", "it must be above every label")
         if not labels.issuperset(self.cluster_names):
             yield Fault("cluster_names", "each key must be the label of a cluster")
+        if not all(self.cluster_names.values()):
+            yield Fault("cluster_names", "a name cannot be blank, so leave its label out")
 
         metric = self.clustering.metric
         features = len(self.recipe.fills)
@@ -145,8 +134,6 @@ class Model:
 
         if self.trace and not self.k:
             yield Fault("trace", "a model with no clusters has none")
-        if not all(map(self.overall.covers, self.others or ())):
-            yield Fault("overall.others", "it must have each column and value that `others` has")
 
         traced = [len(step.labels) for step in self.trace or () if step.labels is not None]
         if traced and self.sketch.rows.max(initial=0) >= traced[0]:

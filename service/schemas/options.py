@@ -58,6 +58,8 @@ Name = Annotated[
     str, StringConstraints(pattern=r"^[A-Za-z0-9_.-]{1,64}$"), AfterValidator(_not_an_id)
 ]
 Text = Annotated[str, StringConstraints(max_length=1000, pattern=r"^[^\x00]*$")]
+ColumnName = Annotated[str, StringConstraints(max_length=1000)]  # a file may put a NUL in one
+MOST_NA_VALUES = 100
 TagKey = Annotated[Text, Field(max_length=128)]
 MOST_TAGS = 64
 Tags = Annotated[dict[TagKey, Text], Field(max_length=MOST_TAGS)]
@@ -94,7 +96,7 @@ class ReadOptions(Options):
     na_values: list[Annotated[Text, BeforeValidator(_as_text)]] | None = option(
         "Values that mean missing, besides empty cells, `NA`, `n/a` and the like. The model "
         "keeps them.",
-        max_length=100,
+        max_length=MOST_NA_VALUES,
     )
     sheet: Text | None = option(
         "A workbook's sheet. Default: the first with a table of numbers.", OF_THE_FILE
@@ -123,7 +125,7 @@ class WeightOptions(ReadOptions):
         Rules(suits=lambda algorithm: algorithm.takes_weights, is_echoed=False),
         fail_fast=True,
     )
-    weight_column: Text | None = option(
+    weight_column: ColumnName | None = option(
         "The column that holds the weights.",
         Rules(suits=lambda algorithm: algorithm.takes_weights, dropped_by=("weights",)),
     )
@@ -152,23 +154,23 @@ class SelectOptions(WeightOptions):
         "Default: `auto`, which gives named columns an equal say unless they share a unit.",
         Rules(dropped_by=("metric",)),
     )
-    log_columns: Annotated[list[Text], AfterValidator(_without_blanks)] | None = option(
+    log_columns: Annotated[list[ColumnName], AfterValidator(_without_blanks)] | None = option(
         "Columns to cluster on a log scale. Default: with `scale=auto`, the skewed amounts.",
         Rules(dropped_by=("metric", "scale")),
     )
-    column_weights: dict[Text, ColumnWeight] | None = option(
+    column_weights: dict[ColumnName, ColumnWeight] | None = option(
         "Factors on columns after scaling. 0 leaves a column out. Default: 1 each.",
         Rules(dropped_by=("metric",)),
     )
-    columns: list[Text] | None = option(
+    columns: list[ColumnName] | None = option(
         "The features. Default: numbers and flags, and see `categories`.", min_length=1
     )
     categories: Literal["auto", "all", "none"] | None = option(
         "Whether text columns with few values are features. Default: `auto`, where they are at "
         "least half of the columns."
     )
-    exclude: list[Text] | None = option("Columns that are not features.", BESIDE_COLUMNS)
-    categorical: list[Text] | None = option(
+    exclude: list[ColumnName] | None = option("Columns that are not features.", BESIDE_COLUMNS)
+    categorical: list[ColumnName] | None = option(
         "Columns to encode with one feature for each value.", BESIDE_COLUMNS
     )
     missing: Literal["mean", "error"] | None = option(
@@ -207,12 +209,12 @@ class FitOptions(LabelOptions, SelectOptions):
         "A model whose options and features are the defaults, and whose labels are kept.",
         OF_THE_REQUEST,
     )
-    order_by: Text | None = option(
+    order_by: ColumnName | None = option(
         "A first fit numbers its clusters by the rising mean of this column, which need not be a "
         "feature. Default: by falling size.",
         Rules(dropped_by=("initial_centers",)),
     )
-    text_column: Text | None = option(
+    text_column: ColumnName | None = option(
         "The text that gives each cluster its `keywords` and `examples`. Default: where the "
         "features are embeddings, the wordiest column of free text.",
         Rules(dropped_by=("keep_text", "source")),
@@ -249,7 +251,9 @@ class BatchOptions(PredictOptions):
 
 
 class EvaluateOptions(WeightOptions):
-    label_column: Text | None = option("A column of known classes, to compare the clusters with.")
+    label_column: ColumnName | None = option(
+        "A column of known classes, to compare the clusters with."
+    )
 
 
 class UpdateOptions(LabelOptions, WeightOptions):

@@ -1,5 +1,6 @@
 """A model as one JSON document, which holds what its artifact holds and can run no code."""
 
+import codecs
 from collections.abc import Callable
 from typing import Any
 
@@ -48,9 +49,10 @@ def reading_bytes(text: bytes, allowance: Allowance) -> int:
 
 def _parsed(text: bytes) -> dict[str, Any]:
     try:
-        document = orjson.loads(text)
+        document = orjson.loads(text.removeprefix(codecs.BOM_UTF8))  # which some editors add
     except orjson.JSONDecodeError as error:
-        problem = f"it is not strict JSON at character {error.pos + 1:,} ({error.msg})"
+        where = f"line {error.lineno:,}, column {error.colno:,}"
+        problem = f"it is not strict JSON in UTF-8 at {where} ({error.msg})"
         raise refusal((), problem) from None
     if not isinstance(document, dict) or document.get("type") != TYPE:
         raise refusal(("type",), f'it must be "{TYPE}"')

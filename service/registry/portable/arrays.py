@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import FailFast, Field, TypeAdapter
+from pydantic import FailFast, Field, GetPydanticSchema, TypeAdapter
 
 from service.core.run import Run
 from service.registry.portable.places import Place, refusal, validated
@@ -22,7 +22,9 @@ _SPELLINGS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 MOST_DEPTH = 16  # of lists and objects. A model needs half as many
 
 _Size = Annotated[int, Field(ge=0, lt=2**31)]
-_Real = float | Literal["NaN", "Infinity", "-Infinity"]
+# One error for the whole union, whose members' names would otherwise end the error's place.
+_AS_A_FLOAT = GetPydanticSchema(lambda hint, make: make(hint) | {"custom_error_type": "float_type"})
+_Real = Annotated[float | Literal["NaN", "Infinity", "-Infinity"], _AS_A_FLOAT]
 _Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 _SHAPE = TypeAdapter(Annotated[list[_Size], FailFast(), Field(max_length=3)])
 _REALS = TypeAdapter(Annotated[list[_Real], FailFast()])

@@ -22,8 +22,7 @@ from service.core.states import State
 from service.registry.portable.places import Place, refusal, validated
 from service.tables.recipe.kinds import KINDS, Kind
 
-LONGEST_TEXT = 100_000  # characters. A column's name, or a category, is as long as its file had it
-_PLAIN_VALUES = ConfigDict(extra="forbid", allow_inf_nan=False, str_max_length=LONGEST_TEXT)
+_PLAIN_VALUES = ConfigDict(extra="forbid", allow_inf_nan=False)
 _ANY_FLOAT = reals(least=-LARGEST_INERTIA, most=LARGEST_INERTIA)  # that declares no range
 _DIMENSION = re.compile(r"(?P<factor>\d*)(?P<name>[a-z]+)(?P<offset>[-+]\d+)?")
 

@@ -11,6 +11,7 @@ from tests.server import npy
 
 X, TRUTH = blobs(90, 2, 3, spread=2)
 X += 3
+LONG = "q" * 100_001
 WIDE = blobs(90, 4, 3, spread=2)[0]
 
 
@@ -74,7 +75,15 @@ CASES = {
     "repeated": Case(X[:3].repeat(9, axis=0), {}),
     "line": Case(X[:, :1], {"k": 3}),
     "bounded": Case(X, {"k": 4, "balance": 0, "order_by": "x1"}),
-    "long-name": Case([{"q" * 1500: "ab"[group % 2]} for group in TRUTH], {"categories": "all"}),
+    "long-name": Case([{LONG: LONG + level} for level in "abab"], {"categorical": [LONG[:1000]]}),
+    "nul-name": Case(
+        [{"a\0": 10.0**x, "b\0": "c\0d"[group:]} for x, group in zip(X[:, 0], TRUTH, strict=True)],
+        {"k": 3, "log_columns": ["a\0"], "categorical": ["b\0"]},
+    ),
+    "infinite-other": Case(
+        [{"x": x, "ratio": y if row else "inf"} for row, (x, y) in enumerate(X.tolist())],
+        {"k": 3, "columns": ["x"]},
+    ),
     "one": Case(X[:1], {"k": 1, "algorithm": "ward"}),
     "noise": Case(X, {"algorithm": "dbscan", "eps": 1e-6}),
     "constant": Case(WIDE * [1, 1, 1, 0], _by("gaussian_mixture", covariance="full")),

@@ -40,6 +40,7 @@ DAMAGE = [
     ("kinds", "tags", {"a": array("int64", [1], [1])}, "`tags`: an array does not belong"),
     ("kinds", "cluster_names", {"7": "Savers"}, "`cluster_names`"),
     ("kinds", "cluster_names", {"0": "S" * 101}, "`cluster_names.0`"),
+    ("kinds", "cluster_names", {"0": " "}, "`cluster_names`: a name cannot be blank"),
     ("kinds", "labels.values", [0, 1, 1], "`labels`: no two"),
     ("kinds", "labels.values", [0, 1, 2.5], "`labels.values[2]`"),
     ("kinds", "labels.values", [0, 1], "`labels`: 2 values do not fill the shape [3]"),
@@ -50,7 +51,9 @@ DAMAGE = [
     ("kinds", "labels.shape", [2**30, 2**30, 2**30], "`labels`: 3 values do not fill"),
     ("kinds", "next_label", 2, "`next_label`"),
     ("kinds", "others", [{}], "`others`: its shape is [1]"),
-    ("kinds", "recipe.columns.0", "x" * 100_001, "`recipe.columns[0]`"),
+    ("kinds", "recipe.na_values", ["x"] * 101, "`recipe.na_values`"),
+    ("kinds", "recipe.kinds.1.suffix", "g" * 401, "`recipe.kinds[1].suffix`"),
+    ("kinds", "recipe.fills.values.1", "3", "`recipe.fills.values[1]`: input should be a valid"),
     ("kinds", "recipe.kinds.0.kind", "date", "`recipe.kinds[0].kind`"),
     ("kinds", "recipe.kinds.2.levels", ["a", "a", "b"], "`recipe.kinds[2].levels`"),
     ("kinds", "recipe.kinds.4.length", 10**12, "`recipe.kinds`: they make"),
@@ -116,3 +119,4 @@ def test_only_strict_json_is_read(server):
     with_nan = json.dumps(json.loads(text) | {"inertia": float("nan")})
     for content in ("", text[:-9], with_nan, "[" * 10**5, pickle.dumps(json.loads(text))):
         assert "At `document`: it is not strict JSON" in refused(server, content)
+    assert "line 3, column 1" in refused(server, '{\n  "type": "partita-model"\n"format": 2}')

@@ -1,5 +1,6 @@
 """Any model comes back from its document exactly as it was."""
 
+import codecs
 import json
 from dataclasses import fields, is_dataclass
 from pathlib import Path
@@ -60,6 +61,21 @@ def test_a_copy_is_the_same_model_and_answers_alike(api, case):
     assert_alike(lambda url: api.get(f"{url}/export"))
     assert_alike(lambda url: case.send(api, f"{url}/predict", include=include))
     assert_alike(lambda url: case.send(api, f"{url}/evaluate"))
+
+
+def as_in_javascript(text):
+    """Which has one kind of number, and spells a whole one without a point."""
+    number = float(text)
+    return int(number) if number.is_integer() and 0 < abs(number) < 1e21 else number
+
+
+@pytest.mark.parametrize("name", ["kinds", "huge", "chosen"])
+def test_a_document_may_pass_through_other_tools(api, name):
+    text = api.get(f"/v1/models/{CASES[name].fit(api)['id']}/export").content
+    rewritten = json.dumps(json.loads(text, parse_float=as_in_javascript), sort_keys=True, indent=2)
+    saved = codecs.BOM_UTF8 + rewritten.replace("\n", "\r\n").encode()
+    new, old = (to_plain(from_document(each, Run())) for each in (saved, text))
+    assert_same(new, old)
 
 
 @pytest.mark.parametrize("artifact", RELEASED, ids=lambda path: path.stem)

@@ -1,14 +1,15 @@
 """A column of numbers that are all written with one unit, such as "5 kg": one feature."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 import polars as pl
+from pydantic import Field
 
 from service.core.types import Floats
 from service.errors import Notice
 from service.tables.read.decimals import parse_numbers
-from service.tables.read.numbers import present_cells, spread_sample
+from service.tables.read.numbers import LONGEST_NUMBER, present_cells, spread_sample
 from service.tables.read.units import Unit, shared_unit
 from service.tables.recipe.kinds.kind import Column, Kind
 from service.tables.recipe.kinds.number import as_numbers, without_codes
@@ -19,13 +20,15 @@ if TYPE_CHECKING:
 
 SAMPLE_ROWS = 200
 
+Affix = Annotated[str, Field(max_length=LONGEST_NUMBER)]
+
 
 @dataclass(frozen=True)
 class Quantity(Kind):
     """The unit is stored, so that predict refuses pounds where the fit had kilograms."""
 
-    prefix: str
-    suffix: str
+    prefix: Affix
+    suffix: Affix
     groups_by_points: bool
 
     name = "quantity"
