@@ -15,7 +15,7 @@ from service.core.rows import spans
 from service.core.types import FLOAT_BYTES, LARGEST_VALUE, Dataset, Floats, Ints, Mask
 from service.errors import Fault, Invalid, Notice
 from service.phrases import fold, listed, quoted
-from service.schemas.options import SelectOptions
+from service.schemas.options import MOST_NA_VALUES, SelectOptions, Text
 from service.tables.allowance import UNMETERED, Allowance
 from service.tables.recipe.choice.columns import choose_columns
 from service.tables.recipe.encoding import encode_columns, take_numbers
@@ -45,7 +45,7 @@ class Recipe:
     kinds: Annotated[list[Kind], OnePer("columns")]
     # Of the table that it was learnt from, if that had no header.
     unnamed_width: Annotated[int, integers(least=1)] | None
-    na_values: list[str]
+    na_values: Annotated[list[Text], Field(max_length=MOST_NA_VALUES)]
     missing: Literal["mean", "error"]
     fills: Annotated[Floats, reals("features")]  # what a missing cell gets
     # These apply in order, or are all None if the features stay as they are. A shift is the s in
