@@ -21,10 +21,14 @@ PACKED_COPIES = 4  # of a long array: its base64 as text, and in a document that
 _SPELLINGS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 MOST_DEPTH = 16  # of lists and objects. A model needs half as many
 
+
+def _as_float(union: Any, schema_of: Callable[[Any], Any]) -> Any:
+    """One error for the whole union, whose members' names would otherwise end the error's place."""
+    return schema_of(union) | {"custom_error_type": "float_type"}
+
+
 _Size = Annotated[int, Field(ge=0, lt=2**31)]
-# One error for the whole union, whose members' names would otherwise end the error's place.
-_AS_A_FLOAT = GetPydanticSchema(lambda hint, make: make(hint) | {"custom_error_type": "float_type"})
-_Real = Annotated[float | Literal["NaN", "Infinity", "-Infinity"], _AS_A_FLOAT]
+_Real = Annotated[float | Literal["NaN", "Infinity", "-Infinity"], GetPydanticSchema(_as_float)]
 _Integer = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 _SHAPE = TypeAdapter(Annotated[list[_Size], FailFast(), Field(max_length=3)])
 _REALS = TypeAdapter(Annotated[list[_Real], FailFast()])
