@@ -94,6 +94,17 @@ def test_places_are_described_by_where_they_are(api):
     assert descriptions_of(near) == {"around 51.520°N, 1.000°E", "around 52.020°N, 2.000°E"}
 
 
+@pytest.mark.parametrize(("width", "options"), [(1, {}), (2, {"metric": "haversine"})])
+def test_an_import_whose_profiles_lack_a_feature_is_still_described(api, width, options):
+    model = api.fit([[x] * width for x in (0, 1, 50, 51)], k=2, **options)
+    document = ok(api.get(f"/v1/models/{model['id']}/export"))
+    for field in ("features", "means", "deviations", "contrasts", "filled_shares", "extremes"):
+        array = document["profiles"][field]
+        cut = np.reshape(array["values"], array["shape"])[..., :-1]
+        array.update(shape=cut.shape, values=cut.ravel().tolist())
+    assert len(descriptions_of(ok(api.post("/v1/models/import", json=document)))) == 2
+
+
 def test_a_description_names_no_place_of_a_list(api):
     rows = [{"embedding": [x, -x, x]} for x in (0, 0.1, 5, 5.1)]
     assert descriptions_of(api.fit(rows, k=2)) == {

@@ -77,12 +77,14 @@ def _of_levels(conditions: list[Condition], kind: Category, first_feature: int) 
 
 def descriptions(profiles: Profiles, recipe: Recipe, *, are_places: bool) -> list[str]:
     """By position. Two may be equal."""
-    if are_places:
+    k, described = profiles.features.shape
+    is_whole = described == len(recipe.features)
+    if is_whole and are_places:
         return _by_place(profiles)
-    positions = range(len(profiles.sizes))
+    is_line = is_whole and described == 1
     return [
-        _by_range(profiles, each, recipe) or _by_features(profiles, each, recipe)
-        for each in positions
+        (is_line and _by_range(profiles, each, recipe)) or _by_features(profiles, each, recipe)
+        for each in range(k)
     ]
 
 
@@ -102,10 +104,10 @@ def _by_place(profiles: Profiles) -> list[str]:
 
 def _by_range(profiles: Profiles, position: int, recipe: Recipe) -> str | None:
     """If the model's one feature is a number: "high" would not tell its tiers apart."""
-    if len(recipe.features) > 1 or _answer(0, True, recipe) or profiles.extremes is None:
+    if _answer(0, True, recipe) or profiles.extremes is None:
         return None
     ends = profiles.extremes[:, position, 0].tolist()
-    if math.isnan(ends[0]):
+    if any(map(math.isnan, ends)):
         return None
     least, greatest = (_rounded_text(end, RANGE_DIGITS) for end in ends)
     column = recipe.features[0]
