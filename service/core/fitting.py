@@ -10,7 +10,6 @@ from service.core.algorithms.contract import AnyAlgorithm, Fit
 from service.core.algorithms.params import Params
 from service.core.kernels.digest import ClusterTotals, cluster_totals, joined_totals
 from service.core.metrics import Metric
-from service.core.parts import by_parts, parts_of
 from service.core.placing import Assignment, Placed
 from service.core.rows import (
     Block,
@@ -143,10 +142,10 @@ def _totals(points: Points, assignment: Assignment, k: int) -> ClusterTotals:
     def totals_of(rows: slice, weights: Floats) -> ClusterTotals:
         return cluster_totals(labels[rows], distances[rows], weights, k)
 
-    parts = list(by_parts(points, k, totals_of, cells=k))
+    parts = list(points.by_parts(k, totals_of, cells=k))
     if len(parts) == 1:
         return parts[0]
-    return joined_totals(parts, np.array([rows.start for rows in parts_of(points, k)]), distances)
+    return joined_totals(parts, np.array([rows.start for rows in points.parts(k)]), distances)
 
 
 def _block_totals(block: Block, state: State, metric: Metric) -> Floats:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.kernels.features import FIGURES, GREATEST, LEAST, gather_figures
-from service.core.parts import MOST_PARTS, by_parts
 from service.core.rows import Points
 from service.core.rows.blocks import BLOCK_CELLS, even_spans
+from service.core.rows.points import MOST_PARTS
 from service.core.run import Run
 from service.core.types import FLOAT_BYTES, Floats, Ints, Mask, Moments
 
@@ -61,7 +61,7 @@ def summarise(points: Points, labels: Ints, near: Floats) -> Summary:
         gather_figures(points.values[rows], weights, labels[rows], origins, figures)
         return figures
 
-    parts = by_parts(points, k, figures_of, cells=FIGURES * k * padded_width(d))
+    parts = points.by_parts(k, figures_of, cells=FIGURES * k * padded_width(d))
     figures = functools.reduce(_merged, parts)[:, :, :d].swapaxes(0, 1)
     masses, firsts, seconds = figures[:LEAST, :k]
     divisors = np.where(masses > 0, masses, 1)

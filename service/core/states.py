@@ -80,7 +80,7 @@ class Means(State):
                 "are not kept. Fit all the rows again with `based_on`."
             )
         labels = self.assign(points).labels
-        weights = past_weights + np.bincount(labels, points.weights, len(self.centers))
+        weights = past_weights + np.bincount(labels, points.given_weights, len(self.centers))
         pulls, _ = points.moments_about(labels, self.centers)
         steps = pulls / np.where(weights > 0, weights, 1)[:, None]
         return replace(self, centers=points.metric.project(self.centers + steps)), weights

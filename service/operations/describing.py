@@ -12,7 +12,7 @@ from service.core.auto.plan import Plan
 from service.core.clustering import Clustering
 from service.core.density import wide
 from service.core.explain.column_drift import Baseline, learn_baseline
-from service.core.explain.describe import describe
+from service.core.explain.describe import describe, is_mostly_python
 from service.core.explain.outliers import Norm, learn_norm
 from service.core.explain.profiles import in_input_units
 from service.core.explain.ranges import learn_ranges
@@ -34,9 +34,6 @@ from service.tables.recipe.kinds import Column
 from service.tables.recipe.row_names import typical_names
 from service.tables.recipe.topics import are_embeddings
 from service.tables.recipe.wording import rule_text
-
-# With fewer, describing is mostly Python, in which two threads only take turns.
-LEAST_SHARED_CELLS = 2**16
 
 
 class Solved(NamedTuple):
@@ -73,7 +70,7 @@ def model_of(solved: Solved, request: Request[FitOptions], context: Context) -> 
     description, yardsticks = points.run.both(
         partial(describe, rows, centers, labelling, learnt.recipe),
         partial(_yardsticks, solved, features),
-        in_turn=points.n * points.d < LEAST_SHARED_CELLS,
+        in_turn=is_mostly_python(points),
     )
     labels = first_labels(totals.sizes, keep_order=plan.params.sets_order)
     others = _others(solved, request, context)
@@ -126,7 +123,7 @@ def _others(solved: Solved, request: Request[FitOptions], context: Context) -> l
     if solved.rows.in_files:
         return None
     labels = solved.labelling.assignment.labels
-    weights = solved.rows.sample.points.weights
+    weights = solved.rows.sample.points.given_weights
     k = len(solved.labelling.totals.sizes)
     return profile_others(request.table, solved.learnt, labels, weights, k, allowance_of(context))
 

@@ -1,10 +1,11 @@
 """Scoring a stored model on new rows."""
 
+from functools import partial
 from typing import Any
 
 from service.core import fitting
 from service.core.explain.column_drift import ColumnDrift, column_drifts, rough_column_drifts
-from service.core.explain.describe import score
+from service.core.explain.describe import is_mostly_python, score
 from service.core.explain.drift import drift
 from service.core.explain.outliers import outlier_scores
 from service.core.explain.scores import agreement
@@ -34,15 +35,21 @@ def evaluate(request: Request[EvaluateOptions], context: Context) -> Reply:
         with context.claim.holding(AGREEMENT_ROW_BYTES * rows.n):
             known = classes > 0
             agreed = agreement(labelling.assignment.labels[known], classes[known])
-    scores = outlier_scores(rows.sample, labelling.assignment, clustering.centers, model.norm)
-    columns = _column_drifts(model, rows)
+    points = rows.sample.points
+    columns, strangeness = points.run.both(
+        partial(_column_drifts, model, rows),
+        partial(outlier_scores, rows.sample, labelling.assignment, clustering.centers, model.norm),
+        in_turn=is_mostly_python(points),
+    )
     evaluation = Evaluation(
         model_id=str(model.id),
         version=model.version,
         n_rows=rows.n,
         scores=score(rows, clustering.centers, labelling),
         agreement=agreed,
-        drift=drift(model.profiles, clustering.weights, model.labels, labelling, scores, columns),
+        drift=drift(
+            model.profiles, clustering.weights, model.labels, labelling, strangeness, columns
+        ),
         warnings=notices,
     )
     return Reply(to_json(evaluation))

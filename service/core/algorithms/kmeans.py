@@ -127,7 +127,7 @@ def _fit_within(problem: bounded.Problem, free: Fit, params: LloydParams) -> Fit
     return Fit(
         state=solved.state,
         params=params,
-        objective=float(solved.rows.raw @ points.weights) * points.metric.cost_per_raw,
+        objective=points.weighted_sum(solved.rows.raw) * points.metric.cost_per_raw,
         ending=solved.ending,
         details=Parted(solved.parted_rows),
         notices=params.notices_of(solved.ending) + _about_parted(solved.parted_rows),
@@ -158,7 +158,7 @@ def _fit_freely(points: Blocks, params: LloydParams) -> Fit:
     return Fit(
         state=state,
         params=replace(params, max_iter=params.most_iterations),
-        objective=float(nearest.raw @ points.weights),
+        objective=points.weighted_sum(nearest.raw),
         assignment=nearest,
         is_optimal=True,
     )

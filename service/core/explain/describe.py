@@ -21,6 +21,7 @@ EXACT_WORK = 2**30
 SAMPLE_ROWS = 1_000
 TINY_SIZE = 2  # a cluster of no more rows holds outliers, if the mean size is at least the next
 USUAL_SIZE = 10
+LEAST_SHARED_CELLS = 2**16
 SHOWN_ROWS = 5  # of those outliers
 
 ROW_BYTES = 16  # a row's weight, and its number while a sample is drawn
@@ -34,6 +35,11 @@ class Description(NamedTuple):
     extremes: Floats  # (2, features) of all rows, in input units
     sketch: Sketch
     notices: list[Notice]
+
+
+def is_mostly_python(points: Points) -> bool:
+    """Whether describing so few rows is, so that two threads would only take turns."""
+    return points.n * points.d < LEAST_SHARED_CELLS
 
 
 def describe(rows: Rows, centers: Floats, labelling: Labelling, units: Units) -> Description:

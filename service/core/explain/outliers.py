@@ -18,7 +18,7 @@ from service.core.kernels.features import whitened_lengths
 from service.core.metrics import Metric
 from service.core.placing import Assignment, Placed
 from service.core.rows import Block, Points
-from service.core.types import Floats, Ints, Mask
+from service.core.types import FLOAT_BYTES, Floats, Ints, Mask
 from service.errors import Fault
 
 SAMPLE_ROWS = 2048  # that the norm is learnt from
@@ -37,7 +37,8 @@ RIDGE_OF_FEW_ROWS = 10
 
 ROUNDING = 1e-9  # a row that lies at its cluster's reach is within it
 LARGEST_SCORE = 1e9  # of a row that differs from a cluster of equal rows
-ROW_BYTES = 56  # a row's cluster, distance, reach, score and flag, with their copies
+ROW_BYTES = 16  # a row's score and flag
+BLOCK_ROW_BYTES = 56  # while it is scored: its cluster, distance and reach, with their copies
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,8 @@ def _whitening(offsets: Floats) -> Floats:
 def outlier_scores(rows: Placed, assignment: Assignment, centers: Floats, norm: Norm) -> Floats:
     """(n,) above 1 for an outlier, which noise always is. NaN for an empty row."""
     points = rows.points
-    points.run.claim(ROW_BYTES * points.n)
+    at_once = sum(block.n for block in points.blocks[: points.run.threads])
+    points.run.claim(ROW_BYTES * points.n + (BLOCK_ROW_BYTES + FLOAT_BYTES * points.d) * at_once)
     scores = np.empty(points.n)
 
     def score(block: Block) -> None:

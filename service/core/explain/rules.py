@@ -17,7 +17,6 @@ from service.core.fitting import Labelling
 from service.core.kernels.digest import pick_by_cluster
 from service.core.kernels.rules import ALWAYS, best_gap, improve_rule, weigh_rules
 from service.core.observed import outermost
-from service.core.parts import by_parts
 from service.core.rows import Points
 from service.core.types import FLOAT_BYTES, Floats, Ints, Mask, about
 
@@ -296,7 +295,7 @@ def measure(points: Points, labels: Ints, rules: list[list[Condition]]) -> list[
         sums = weigh_rules(values, weights, labels[rows], features, starts, places, bounds)
         return np.asarray(sums.sum(axis=2))
 
-    masses = np.sum(list(by_parts(points, len(rules), weigh, 3 * len(rules))), axis=0).tolist()
+    masses = np.sum(list(points.by_parts(len(rules), weigh, 3 * len(rules))), axis=0).tolist()
     return [
         Measured(rule, hits / meeting, hits / own) if hits else None
         for rule, (hits, meeting, own) in zip(rules, masses, strict=True)

@@ -227,12 +227,15 @@ def totals(labels: Indices, values: Vector, weights: Vector, k: int) -> Array:
 
 @kernel
 def moments(X: Rows, weights: Vector, labels: Indices, origins: Matrix) -> Array:
-    """(2, k, d) weighted sums of x - origin and of its square. A label of -1 counts nowhere."""
+    """(2, k, d) weighted sums of x - origin and of its square. A label of -1 counts nowhere.
+
+    With no weights, each is 1.
+    """
     k, d = origins.shape
     sums = np.zeros((2, k, d))
     for i in range(len(X)):
         c = labels[i]
-        weight = weights[i]
+        weight = weights[i] if len(weights) else 1.0
         if c < 0:
             continue
         for j in range(0, d - 7, 8):

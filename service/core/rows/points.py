@@ -37,12 +37,14 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Merge = Callable[[Result, Result], Result]
 
-MOMENT_SPANS = 8  # each makes (2, k, d) sums, so they are fewer than the blocks
+MOST_PARTS = 8
+LEAST_PART_ROWS = 8  # for each cluster, to repay making and merging a part's table
 # Of one pass for one centre. Smaller fits are mostly Python, and two threads that hand each other
 # the GIL are slower than one.
 LEAST_SIDE_BY_SIDE_WORK = 24_000
 
 _ONES = np.ones(MOST_BLOCK_ROWS)
+_NO_WEIGHTS = np.empty(0)
 
 
 class Blocks(ABC):
@@ -274,19 +276,27 @@ class Points(Blocks):
 
     def moments_about(self, labels: Ints, origins: Floats) -> Floats:
         """(2, k, d) weighted sums of x - origin, and of its square, by label."""
-        return self.sums_about(sums.moments, labels, origins, tables=2)
 
-    def sums_about(
-        self, kernel: Callable[..., Floats], labels: Ints, origins: Floats, tables: int
-    ) -> Floats:
-        """(tables, k, d): `kernel(values, weights, labels, origins)`, added up over all rows."""
-        weights = self.weights
+        def about(rows: slice, weights: Floats) -> Floats:
+            return sums.moments(self.values[rows], weights, labels[rows], origins)
 
-        def about(rows: slice) -> Floats:
-            return kernel(self.values[rows], weights[rows], labels[rows], origins)
+        return functools.reduce(add, self.by_parts(len(origins), about, cells=2 * origins.size))
 
-        parts = even_spans(self.n, min(len(self.blocks), MOMENT_SPANS))
-        return functools.reduce(add, self.run.stream(about, parts, cells=tables * origins.size))
+    def parts(self, k: int) -> list[slice]:
+        """For a pass that makes a table of k clusters, which is too large for every block."""
+        count = min(len(self.blocks), MOST_PARTS, self.n // (LEAST_PART_ROWS * max(k, 1)))
+        return even_spans(self.n, max(count - count % 2, 1))
+
+    def by_parts(
+        self, k: int, work: Callable[[slice, Floats], Result], cells: int
+    ) -> Iterator[Result]:
+        """`work(rows, weights)` for each part, in order. If all weigh 1, `weights` is empty."""
+        weights = _NO_WEIGHTS if self.given_weights is None else self.given_weights
+        return self.run.stream(lambda rows: work(rows, weights[rows]), self.parts(k), cells)
+
+    def weighted_sum(self, values: Floats) -> float:
+        """Of (n,) values."""
+        return float(values.sum() if self.given_weights is None else values @ self.given_weights)
 
     def cluster_means(self, labels: Ints) -> Floats:
         """(k, d), for labels 0 to k-1, none of them unused. Rows labelled -1 are left out."""

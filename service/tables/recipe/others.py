@@ -32,7 +32,7 @@ Others = dict[str, Figure]  # by column
 
 
 def profile_others(
-    table: Table, learnt: Learnt, labels: Ints, weights: Floats, k: int, allowance: Allowance
+    table: Table, learnt: Learnt, labels: Ints, weights: Floats | None, k: int, allowance: Allowance
 ) -> list[Others]:
     """By position, and last of all rows together.
 
@@ -50,8 +50,10 @@ def profile_others(
         rows = np.sort(np.random.default_rng(0).choice(table.n, MOST_ROWS, replace=False))
         table = _only(table, names, rows)
         labels = labels[rows]
-        weights = weights[rows]
+        weights = None if weights is None else weights[rows]
     allowance.keep(ROW_COPIES * FLOAT_BYTES * table.n)
+    if weights is None:
+        weights = np.ones(table.n)
     for name in names:
         column = Column(table, table.names.index(name), learnt.recipe.na_values, allowance)
         # A column that is not used refuses nothing.
