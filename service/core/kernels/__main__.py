@@ -1,15 +1,12 @@
-"""Fills the cache with the kernels of the modules named, or of all."""
+"""Helps a first start to fill the cache, with the modules named and the tickets on its input."""
 
 import importlib
-import pkgutil
 import sys
 
-from service.core import kernels
-from service.core.kernels.compiler import compile_modules
+from service.core.kernels.compiler import compile_share
 
 if __name__ == "__main__":
-    modules = pkgutil.iter_modules(kernels.__path__, f"{kernels.__name__}.")
-    names = sys.argv[1:] or [module.name for module in modules]
-    for name in names:
+    modules = sys.argv[1:]
+    for name in modules:
         importlib.import_module(name)
-    compile_modules(names)
+    compile_share(modules, sys.stdin.fileno())

@@ -5,13 +5,16 @@ any other, so that nothing compiles while a request waits.
 """
 
 import inspect
+import os
 import subprocess
 import sys
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast, get_args
 
+import joblib
 import numba
 import numpy as np
 from numba import types
@@ -55,9 +58,10 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 as_int = cast(Callable[[Any], int], np.int64)
 as_index = cast(Callable[[Any], int], np.uintp)
 
-# On a first start this process compiles these modules, about half the work, and another the rest.
-_OWN_SHARE = {f"{__package__}.nearest", f"{__package__}.sums"}
-HELPER_SECONDS = 60  # how long the other may lag behind; its whole share takes about 15
+# These modules' kernels call one another, so one process compiles them all.
+_CHAINED = {f"{__package__}.{name}" for name in ("nearest", "sums", "steps")}
+MOST_HELPERS = 3  # processes that help on a first start. With more, that chain would end last
+HELPER_SECONDS = 60  # how long one may lag behind; a module takes it under 5
 
 _uncompiled: list[Any] = []
 _lock = threading.Lock()
@@ -108,11 +112,19 @@ def compile_modules(modules: Collection[str]) -> None:
         _uncompiled.remove(dispatcher)
 
 
+def compile_share(modules: list[str], tickets: int) -> None:
+    """`tickets` is a pipe that several processes read. Each byte in it numbers one module."""
+    while ticket := os.read(tickets, 1):
+        compile_modules([modules[ticket[0]]])
+
+
 @contextmanager
-def _compiling_elsewhere(modules: Collection[str]) -> Iterator[None]:
-    """Have a second process fill the cache. Whatever it fails to do is just not cached."""
+def _helper(modules: list[str], tickets: int) -> Iterator[None]:
+    """Has another process fill the cache. Whatever it fails to do is just not cached."""
     try:
-        process = subprocess.Popen([sys.executable, "-m", str(__package__), *sorted(modules)])
+        process = subprocess.Popen(
+            [sys.executable, "-m", str(__package__), *modules], stdin=tickets
+        )
     except OSError:
         yield
         return
@@ -125,11 +137,25 @@ def _compiling_elsewhere(modules: Collection[str]) -> Iterator[None]:
         process.wait()
 
 
+def _compile_with_helpers() -> None:
+    sizes = {
+        each.__module__: Path(each.__code__.co_filename).stat().st_size for each in _uncompiled
+    }
+    largest_first = sorted(sizes.keys() - _CHAINED, key=sizes.__getitem__, reverse=True)
+    tickets, filling = os.pipe()
+    os.write(filling, bytes(range(len(largest_first))))
+    os.close(filling)
+    with ExitStack() as helpers:
+        helpers.callback(os.close, tickets)
+        for _ in range(min(joblib.cpu_count() - 1, MOST_HELPERS, len(largest_first))):
+            helpers.enter_context(_helper(largest_first, tickets))
+        compile_modules(_CHAINED)
+        compile_share(largest_first, tickets)
+
+
 def compile_all() -> None:
     """Compile, or load from the cache, every kernel declared so far."""
     with _lock:
-        modules = {each.__module__ for each in _uncompiled}
-        if modules - _OWN_SHARE and cache.is_empty():
-            with _compiling_elsewhere(modules - _OWN_SHARE):
-                compile_modules(_OWN_SHARE)
-        compile_modules(modules)
+        if cache.is_empty():
+            _compile_with_helpers()
+        compile_modules({each.__module__ for each in _uncompiled})
