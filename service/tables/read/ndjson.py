@@ -2,6 +2,8 @@
 
 import codecs
 from array import array
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -23,21 +25,30 @@ def read_ndjson(body: Body, reading: Reading) -> Table:
 def _read(body: bytes, allowance: Allowance) -> Table:
     records = Records(allowance)
     line_numbers = array("q")  # of each record
-    number = 0
+    first = 1
     start = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
     while start < len(body):
         end = end_of_lines(body, start, WINDOW_BYTES)
         with parsing(end - start, allowance):
-            rows = []
-            for line in body[start:end].splitlines():
-                number += 1
-                if line.strip():
-                    rows.append(_record(line, number, allowance))
-                    line_numbers.append(number)
+            lines = body[start:end].splitlines()
+            numbers, rows = _records(lines, first, allowance)
             allowance.keep(line_numbers.itemsize * len(rows))
+            line_numbers.extend(numbers)
             records.add(rows)
+        first += len(lines)
         start = end
     return records.table(lambda row: f"line {line_numbers[row]}")
+
+
+def _records(
+    lines: list[bytes], first: int, allowance: Allowance
+) -> tuple[Sequence[int], list[Any]]:
+    """The numbers of the lines that are not blank, counted from `first`, and their values."""
+    if max(map(len, lines)) <= WINDOW_BYTES:
+        with suppress(orjson.JSONDecodeError):  # a line is blank, or wrong
+            return range(first, first + len(lines)), list(map(orjson.loads, lines))
+    numbers = [number for number, line in enumerate(lines, first) if line.strip()]
+    return numbers, [_record(lines[number - first], number, allowance) for number in numbers]
 
 
 def _record(line: bytes, number: int, allowance: Allowance) -> Any:
