@@ -1,13 +1,18 @@
-"""Long columns of numbers, kept in NumPy's memory.
+"""Long columns of numbers, each in pages of its own.
 
-Polars' allocator holds on to what it frees, so its columns would stay resident after a fit has
+Allocators hold on to what is freed, so Polars' columns would stay resident after a fit has
 dropped them. Copied out a piece at a time, they also come in one chunk, which is read in place.
 """
 
+import mmap
+import sys
 from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from service.tables.table import LONG_ROWS
 
@@ -19,12 +24,21 @@ _NUMPY_TYPES: dict[pl.DataType, type[np.generic]] = {
 }
 
 
+def _in_own_pages(n: int, dtype: type[np.generic]) -> NDArray[Any]:
+    """Zeros, whose memory goes back to the system as soon as they are dropped."""
+    pages = mmap.mmap(-1, n * np.dtype(dtype).itemsize, flags=mmap.MAP_PRIVATE)
+    if sys.platform == "linux":
+        with suppress(OSError):  # a kernel may have no huge pages
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, dtype)
+
+
 class _Numbers:
     """A column that is filled from its pieces."""
 
     def __init__(self, dtype: pl.DataType, most_rows: int) -> None:
-        self.values = np.empty(most_rows, _NUMPY_TYPES[dtype])
-        self.is_null: np.ndarray | None = None
+        self.values = _in_own_pages(most_rows, _NUMPY_TYPES[dtype])
+        self.is_null: NDArray[Any] | None = None
         self.n = 0
 
     def append(self, piece: pl.Series) -> None:
@@ -32,7 +46,7 @@ class _Numbers:
             rows = slice(self.n, self.n + len(chunk))
             if chunk.has_nulls():
                 if self.is_null is None:
-                    self.is_null = np.zeros(len(self.values), bool)
+                    self.is_null = _in_own_pages(len(self.values), np.bool_)
                 self.is_null[rows] = chunk.is_null().to_numpy()
                 chunk = chunk.fill_null(0)
             self.values[rows] = chunk.to_numpy()

@@ -8,23 +8,29 @@ import polars as pl
 
 from service.core.types import Floats
 from service.tables.allowance import Allowance
+from service.tables.recipe.encoding import take_numbers
 from service.tables.recipe.kinds import Number
 from service.tables.recipe.recipe import Recipe
-from service.tables.table import LONG_ROWS, Table
+from service.tables.table import LONG_ROWS, LazyColumns, Table
 
 
 class _Feature(NamedTuple):
     """A column whose cells the matrix holds."""
 
-    values: Floats  # (n,) a view of the matrix
+    place: int
     dtype: pl.DataType
 
 
-class _Columns(Sequence[pl.Series]):
+class _Columns(LazyColumns):
     """Those that the matrix holds are made again whenever they are asked for."""
 
-    def __init__(self, columns: list[pl.Series | _Feature]) -> None:
+    def __init__(
+        self, columns: list[pl.Series | _Feature], encoded: Floats, allowance: Allowance
+    ) -> None:
+        self.n = len(encoded)
         self._columns = columns
+        self._encoded = encoded
+        self._allowance = allowance
 
     def __len__(self) -> int:
         return len(self._columns)
@@ -32,8 +38,19 @@ class _Columns(Sequence[pl.Series]):
     def __getitem__(self, position: Any) -> Any:
         column = self._columns[position]
         if isinstance(column, _Feature):
-            return pl.Series(column.values, nan_to_null=True).cast(column.dtype, strict=False)
+            values = pl.Series(self._encoded[:, column.place], nan_to_null=True)
+            return values.cast(column.dtype, strict=False)
         return column
+
+    def numbers(self, positions: Sequence[int]) -> Floats | None:
+        columns = (self._columns[position] for position in positions)
+        places = [column.place for column in columns if isinstance(column, _Feature)]
+        if len(places) < len(positions) or len(places) == 1:
+            return None
+        return take_numbers(self._encoded, places, (), self._allowance)
+
+    def others(self) -> list[pl.Series]:
+        return [column for column in self._columns if isinstance(column, pl.Series)]
 
 
 def reads_spellings(table: Table, recipe: Recipe) -> bool:
@@ -55,6 +72,6 @@ def without_encoded(table: Table, recipe: Recipe, encoded: Floats, allowance: Al
     for position, kind, feature in places:
         column = table.column(position)
         if isinstance(kind, Number) and (column.dtype.is_float() or column.dtype.is_integer()):
-            columns[position] = _Feature(encoded[:, feature], column.dtype)
+            columns[position] = _Feature(int(feature), column.dtype)
             allowance.give_back(int(column.estimated_size()))
-    return replace(table, cells=_Columns(columns))
+    return replace(table, cells=_Columns(columns, encoded, allowance))

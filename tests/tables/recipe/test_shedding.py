@@ -51,12 +51,13 @@ def test_a_body_is_given_back_just_when_nothing_holds_it(format):
 @pytest.mark.parametrize("format", ["csv", "parquet"])
 def test_freed_columns_can_still_be_read(format):
     rng = np.random.default_rng(0)
+    n = LONG_ROWS + 9
     frame = pl.DataFrame(
         {
-            "id": np.arange(LONG_ROWS),
-            "grade": pl.Series(rng.integers(1, 4, LONG_ROWS)),
-            "height": pl.Series(rng.normal(size=LONG_ROWS)).scatter(5, None),
-            "count": pl.Series(rng.integers(900, size=LONG_ROWS)).scatter(7, None),
+            "id": np.arange(n),
+            "grade": pl.Series(rng.integers(1, 4, n)),
+            "height": pl.Series(rng.normal(size=n)).scatter(5, None),
+            "count": pl.Series(rng.integers(900, size=n)).scatter(7, None),
         }
     )
     if format == "csv":  # a code, too far down to keep the column from being read as numbers
@@ -68,4 +69,7 @@ def test_freed_columns_can_still_be_read(format):
     assert np.array_equal(dataset.values, expected.values)
     for column, twin in zip(lean.table.cells, whole.table.cells, strict=True):
         assert column.equals(twin, check_dtypes=True)
-    assert kept - claimed == pytest.approx(len(body) + 2 * 8 * LONG_ROWS, rel=0.02)
+    numbers = frame.select("count", "height").to_numpy()
+    assert np.array_equal(lean.table.numbers([3, 2]), numbers, equal_nan=True)
+    assert np.array_equal(dataset.in_input_units[:, :-3:-1], numbers, equal_nan=True)
+    assert kept - claimed == pytest.approx(len(body) + 2 * 8 * n, rel=0.02)
