@@ -12,8 +12,10 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
+import fastexcel
 import httpx
 import numpy as np
+import openpyxl
 import orjson
 import polars as pl
 from sklearn.cluster import KMeans
@@ -36,9 +38,11 @@ from service.operations.upload import Upload, read_upload
 from service.schemas.options import FitOptions
 from service.settings import Settings
 from tests.dask_cluster import is_listening, running
+from tests.peaks import Peak
 from tests.server import Server, free_port, npy, until, written
 
 JSON, NPY = "application/json", "application/x-npy"
+BYTES = "application/octet-stream"
 SMALL_SHAPES = [(200, 10), (2_000, 64)]
 
 
@@ -85,34 +89,39 @@ def small_fits():
             yield kind, shape(n, d, k), *times, speed, excess(ours[0].result, peer.result)
 
 
+def workbook(frame):
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+    for row in [frame.columns, *frame.rows()]:
+        sheet.append(row)
+    return written(book.save)
+
+
 def reading():
-    yield "1,000,000 x 16", "Polars", "Partita", "Partita's time over Polars'"
+    yield "File", "Peer", "Its time", "Partita", "Partita's time over the peer's"
     frame = pl.DataFrame(generate("overlapping", 1_000_000, 16, 8))
-    context = Context(Settings(), None, Claim(Memory(Settings())))
-    for format, write, read in [
-        ("csv", frame.write_csv, pl.read_csv),
-        ("parquet", frame.write_parquet, pl.read_parquet),
+    sheet = frame[:100_000, :8]
+
+    def load_sheet(body):
+        return fastexcel.read_excel(body).load_sheet(0).to_polars()
+
+    def read_ours(body, format):
+        context = Context(Settings(), None, Claim(Memory(Settings())))
+        return read_upload(Upload(body, format), FitOptions, context).table
+
+    for format, rows, body, name, read in [
+        ("csv", frame, written(frame.write_csv), "Polars", pl.read_csv),
+        ("parquet", frame, written(frame.write_parquet), "Polars", pl.read_parquet),
+        ("xlsx", sheet, workbook(sheet), "fastexcel", load_sheet),
     ]:
-        body = written(write)
-        peer, ours = race(
-            lambda _: read(body).height,
-            lambda _: read_upload(Upload(body, format), FitOptions, context).table.n,
-            seeds=7,
-        )
-        yield format, ms(peer.seconds), ms(ours.seconds), f"{ours.seconds / peer.seconds:.2f}"
+        peer, ours = race(lambda _: read(body).height, lambda _: read_ours(body, format).n, seeds=7)
+        assert peer.result == ours.result
+        times = ms(peer.seconds), ms(ours.seconds), f"{ours.seconds / peer.seconds:.2f}"
+        yield f"{shape(*rows.shape)}, {format}", name, *times
 
 
 def formats():
     """Every route that takes rows, through every format, small and large."""
-    import openpyxl
-
-    def workbook(frame):
-        book = openpyxl.Workbook(write_only=True)
-        sheet = book.create_sheet()
-        for row in [frame.columns, *frame.rows()]:
-            sheet.append(row)
-        return written(book.save)
-
     writers = {
         "npy": ("npy", lambda frame: npy(frame.to_numpy(order="c"))),
         "JSON `data`": ("json", lambda frame: dumps(data=frame.to_numpy(order="c"))),
@@ -145,7 +154,7 @@ def formats():
                             server.port,
                             f"/v1/{path}format={format}",
                             body,
-                            "application/octet-stream",
+                            BYTES,
                         )
                     )[0].seconds
                     for path in routes.values()
@@ -277,32 +286,35 @@ def latency():
 
 
 def memory():
-    yield "Fit", "Time", "Peak above idle", "Over the float64 matrix"
-    for n, d, k, format in [
-        (500_000, 8, 16, "npy"),
-        (5_000_000, 8, 16, "npy"),
-        (100_000, 128, 1024, "npy"),
-        *((5_000_000, 16, 16, each) for each in ("npy", "parquet", "csv")),
+    yield "Fit", "Time", "Body", "Peak above idle", "Over the float64 matrix"
+
+    def parquet(X):
+        return written(pl.DataFrame(X).write_parquet)
+
+    def csv(X, decimals=None):
+        return written(pl.DataFrame(X).write_csv, float_precision=decimals)
+
+    long = 1_000_000, 16, 16
+    for (n, d, k), name, write, query in [
+        ((500_000, 8, 16), "npy", npy, "format=npy"),
+        ((100_000, 128, 1024), "npy", npy, "format=npy"),
+        (long, "npy", npy, "format=npy"),
+        (long, "Parquet", parquet, "format=parquet"),
+        (long, "Parquet, scaled", parquet, "format=parquet&scale=standard"),
+        (long, "CSV, 4 decimals", partial(csv, decimals=4), "format=csv"),
+        (long, "CSV, every digit", csv, "format=csv"),
     ]:
         X = generate("overlapping", n, d, k)
-        body = npy(X) if format == "npy" else written(getattr(pl.DataFrame(X), f"write_{format}"))
+        body = write(X)
         with service() as server:
-            idle = server.memory("VmRSS")
-            model, seconds = timed(
-                post,
-                server.port,
-                f"/v1/models?k={k}&format={format}",
-                body,
-                "application/octet-stream",
-            )
+            # A small fit first, so that idle counts the reader's libraries.
+            post(server.port, f"/v1/models?k=2&{query}", write(X[:200]), BYTES)
+            peak = Peak(server)
+            model, seconds = timed(post, server.port, f"/v1/models?k={k}&{query}", body, BYTES)
             assert model["n_rows"] == n
-            used = server.memory() - idle
-        yield (
-            f"{shape(n, d, k)}, {format}",
-            ms(seconds),
-            f"{used / 1e6:,.0f} MB",
-            f"{used / X.nbytes:.1f}x",
-        )
+            used = peak.above_idle()
+        sizes = (f"{size / 1e6:,.0f} MB" for size in (len(body), used))
+        yield f"{shape(n, d, k)}, {name}", ms(seconds), *sizes, f"{used / X.nbytes:.1f}x"
 
 
 def start_up():
