@@ -26,7 +26,8 @@ NORMAL_PEAK = (2 * np.pi) ** -0.5  # also half the mean size of a standard norma
 # Of a bell curve: its shift for each unit of the log of its deviation.
 SHIFT_BY_SPREAD = 2 * NORMAL_PEAK * np.exp(-0.5)
 
-LEARNT_CELLS = 2**14
+LEARNT_ROWS = 2048  # with which chance stays under `LEAST_SHIFT`
+LEARNT_CELLS = 2**16
 CHECKED_CELLS = 2**19
 LEAST_SAMPLE_ROWS = 256
 SAMPLE_COPIES = 4
@@ -73,7 +74,8 @@ class _Sample(NamedTuple):
 
 
 def learn_baseline(rows: Placed, layout: Layout) -> Baseline:
-    sample = _sample(in_input_units(rows), LEARNT_CELLS)
+    cells = min(LEARNT_CELLS, LEARNT_ROWS * len(layout.owners))
+    sample = _sample(in_input_units(rows), cells)
     counts = np.count_nonzero(~np.isnan(sample.columns), axis=1, keepdims=True)
     cuts = np.take_along_axis(np.sort(sample.columns), (counts * QUANTILES).astype(int), axis=1)
     cuts[layout.is_one_hot | (counts[:, 0] == 0)] = 1
