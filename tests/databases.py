@@ -78,7 +78,7 @@ class PostgreSQL(Database):
 
     def __init__(self, url):
         self.connection = psycopg.connect(url, autocommit=True)
-        self.connection.execute("CREATE SCHEMA shop; SET jit = off")
+        self.connection.execute("CREATE SCHEMA shop; SET jit = off; SET synchronous_commit = off")
 
     def insert(self, table, rows):
         with self.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:

@@ -1,5 +1,6 @@
 """Small models of every sort, each with rows that it can read."""
 
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,3 +91,9 @@ CASES = {
     "huge": Case(X * 1e98, {"k": 3, "weights": [1e50] * len(X)}),
     "tiny": Case(X * 1e-99, _by("gaussian_mixture")),
 }
+
+
+@cache
+def exported(api, name):
+    """A case's document. Its model is fitted once, for all the tests."""
+    return api.get(f"/v1/models/{CASES[name].fit(api)['id']}/export").raise_for_status().text

@@ -6,7 +6,7 @@ import os
 import random
 from collections import defaultdict
 
-from tests.registry.portable.fits import CASES
+from tests.registry.portable.fits import CASES, exported
 from tests.server import ok, problem
 
 MUTANTS = int(os.environ.get("MUTANTS", 120))
@@ -92,15 +92,12 @@ def test_a_mutant_is_refused_or_works(api):
     rng = random.Random(MUTANTS)
     names = [name for name in CASES if "-" not in name or name.endswith("single")]
     names += ["kmeans-haversine", "dbscan-cosine", "kmedoids-manhattan"]
-    texts = {
-        name: api.get(f"/v1/models/{CASES[name].fit(api)['id']}/export").text for name in names
-    }
-    documents = list(map(json.loads, texts.values()))
+    documents = [json.loads(exported(api, name)) for name in names]
     failures = []
     imported = 0
     for _ in range(MUTANTS):
         name = rng.choice(names)
-        document = json.loads(texts[name])
+        document = json.loads(exported(api, name))
         changes = [mutate(document, documents, rng) for _ in range(rng.choice([1, 1, 1, 2]))]
         answer = api.post("/v1/models/import", content=json.dumps(document))
         if answer.status_code == 422:

@@ -2,12 +2,12 @@
 
 import json
 import pickle
-from functools import cache, reduce
+from functools import reduce
 from operator import getitem
 
 import pytest
 
-from tests.registry.portable.fits import CASES
+from tests.registry.portable.fits import exported
 from tests.server import problem
 
 GONE = object()
@@ -86,11 +86,6 @@ DAMAGE = [
     ("full", f"{STATE}.whiteners.values.1", 1.0, f"`{STATE}.whiteners`: each must be a lower"),
     ("full", f"{STATE}.whiteners", array("float64", [1, 1, 4], [1] * 4), f"`{STATE}.whiteners`"),
 ]
-
-
-@cache
-def exported(api, name):
-    return api.get(f"/v1/models/{CASES[name].fit(api)['id']}/export").text
 
 
 def refused(server, content):

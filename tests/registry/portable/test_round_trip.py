@@ -18,7 +18,7 @@ from service.registry.portable import from_document, to_document
 from service.registry.portable.arrays import MOST_SPELT, with_arrays_read, with_arrays_written
 from service.schemas.options import Extra
 from service.tables.recipe.kinds import KINDS
-from tests.registry.portable.fits import CASES
+from tests.registry.portable.fits import CASES, exported
 from tests.server import ok
 
 RELEASED = sorted((Path(__file__).parents[2] / "releases").glob("format-*/data/models/*"))
@@ -42,11 +42,12 @@ def assert_same(new, old, place="model"):
         assert new == old, place
 
 
-@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
-def test_a_copy_is_the_same_model_and_answers_alike(api, case):
-    model = case.fit(api)
-    exported = api.get(f"/v1/models/{model['id']}/export")
-    copy = ok(api.post("/v1/models/import", content=exported.content))
+@pytest.mark.parametrize("name", CASES)
+def test_a_copy_is_the_same_model_and_answers_alike(api, name):
+    case = CASES[name]
+    document = exported(api, name)
+    model = strictly(document)
+    copy = ok(api.post("/v1/models/import", content=document))
     urls = [f"/v1/models/{each['id']}" for each in (model, copy)]
 
     def assert_alike(ask):
@@ -54,11 +55,10 @@ def test_a_copy_is_the_same_model_and_answers_alike(api, case):
         assert old.is_success, old.text
         assert new.text.replace(copy["id"], model["id"]) == old.text
 
-    strictly(exported.text)
-    is_soft = model["algorithm"] in ("fuzzy_cmeans", "gaussian_mixture")
+    is_soft = copy["algorithm"] in ("fuzzy_cmeans", "gaussian_mixture")
     include = [extra for extra in get_args(Extra) if is_soft or extra != "memberships"]
     assert_alike(api.get)
-    assert_alike(lambda url: api.get(f"{url}/export"))
+    assert api.get(f"{urls[1]}/export").text.replace(copy["id"], model["id"]) == document
     assert_alike(lambda url: case.send(api, f"{url}/predict", include=include))
     assert_alike(lambda url: case.send(api, f"{url}/evaluate"))
 
@@ -71,7 +71,7 @@ def as_in_javascript(text):
 
 @pytest.mark.parametrize("name", ["kinds", "huge", "chosen"])
 def test_a_document_may_pass_through_other_tools(api, name):
-    text = api.get(f"/v1/models/{CASES[name].fit(api)['id']}/export").content
+    text = exported(api, name).encode()
     rewritten = json.dumps(json.loads(text, parse_float=as_in_javascript), sort_keys=True, indent=2)
     saved = codecs.BOM_UTF8 + rewritten.replace("\n", "\r\n").encode()
     new, old = (to_plain(from_document(each, Run())) for each in (saved, text))
