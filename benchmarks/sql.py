@@ -1,4 +1,4 @@
-"""Exported SQL on a million rows, in each database that can be run here."""
+"""Models that leave the server: as JSON, and as SQL in each database that can be run here."""
 
 import shutil
 from contextlib import closing
@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from benchmarks.bench import Absent, generate, ms, service, shape, timed
+from benchmarks.bench import Absent, generate, ms, race, service, shape, timed
 from tests.cluster.servers import Postgres
 from tests.databases import DuckDB, PostgreSQL, SQLite, export
-from tests.server import npy
+from tests.server import npy, ok
 
 
 def load(database, frame):
@@ -61,4 +61,30 @@ def sql():
         shutil.rmtree(postgres.folder)
 
 
-SUITES = [sql]
+def there_and_back(api, model):
+    path = f"/v1/models/{model['id']}/export"
+    document = api.get(path).raise_for_status().content
+    exported, imported = race(
+        lambda _: api.get(path).raise_for_status(),
+        lambda _: ok(api.post("/v1/models/import", content=document)),
+    )
+    assert all(copy["centers"] == model["centers"] for copy in imported.result)
+    return f"{len(document) / 1e6:.2f} MB", ms(exported.seconds), ms(imported.seconds)
+
+
+def portable():
+    with service() as server:
+        yield "Model", "Document", "Export", "Import"
+        for algorithm, n, d, k in [
+            ("kmeans", 100_000, 10, 8),
+            ("kmeans", 10_000, 384, 256),
+            ("gaussian_mixture", 20_000, 30, 10),
+            ("dbscan", 200_000, 3, None),
+        ]:
+            rows = npy(generate("separated", n, d, k or 8))
+            options = {"algorithm": algorithm} | ({"k": k} if k else {})
+            model = server.api.fit(rows, format="npy", **options)
+            yield f"`{algorithm}`, {shape(n, d, k)}", *there_and_back(server.api, model)
+
+
+SUITES = [sql, portable]
