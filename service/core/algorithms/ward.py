@@ -20,6 +20,7 @@ EXACT_ROWS = {"fast": 10_000, "balanced": 50_000, "thorough": 200_000}  # distin
 SUMMARY_GROUPS = {"fast": 2**10, "balanced": 2**12, "thorough": 2**14}  # at least
 GROUPS_A_CLUSTER = 4
 ROWS_A_GROUP = 4  # in the samples that are held at once to place the groups
+SEEDED_TOGETHER = 80  # groups. Fewer make steps so short that a second thread only waits
 SUMMARY_LLOYD = Lloyd(max_iter=3, least_shift=0)
 LEAF_COPIES = 4  # kept for predict, merged, and as the clusters that are left, before and after
 LEAF_BYTES = 256  # its nodes, and what each round works out
@@ -100,7 +101,7 @@ def _summary(points: Points, groups: int) -> tuple[Floats, Ints]:
     """The centres of a rough k-means, and each row's nearest, found just as predict finds it."""
     # Unweighted, since a sample by weight might hold too few rows.
     distinct = Points(merge_equal(points).points.values, None, run=points.run)
-    centers = two_level_start(distinct, groups, SUMMARY_LLOYD)
+    centers = two_level_start(distinct, groups, SUMMARY_LLOYD, SEEDED_TOGETHER)
     tree = Tree(Points(centers, None, run=points.run))
     nearest = label_by_nearest(tree, np.arange(groups, dtype=np.int32), points, np.inf)
     is_used = np.bincount(nearest, minlength=groups) > 0

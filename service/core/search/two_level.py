@@ -63,9 +63,11 @@ class Group:
         return lloyd.recenter(briefly(self.coreset(SETTLING_ROWS * len(seeds)), seeds))
 
 
-def two_level_start(points: Points, k: int, lloyd: Lloyd) -> Floats:
+def two_level_start(
+    points: Points, k: int, lloyd: Lloyd, group_centers: int = GROUP_CENTERS
+) -> Floats:
     """(k, d). If there were too few seeds, some come twice, and Lloyd separates them."""
-    pilot = pilot_centers(points, math.ceil(k / GROUP_CENTERS), lloyd, "kmeans_pp")
+    pilot = pilot_centers(points, math.ceil(k / group_centers), lloyd, "kmeans_pp")
     groups = _groups(points, pilot)
     seeds = _best_seeds(points, groups, k)
     centers = points.run.map(lambda g: groups[g].settled(seeds[g], lloyd), range(len(groups)))
