@@ -30,6 +30,7 @@ LEARNT_ROWS = 2048  # with which chance stays under `LEAST_SHIFT`
 LEARNT_CELLS = 2**16
 CHECKED_CELLS = 2**19
 LEAST_SAMPLE_ROWS = 256
+MOST_SAMPLE_ROWS = 2**15  # with these, chance shifts a column by under a tenth of `LEAST_SHIFT`
 SAMPLE_COPIES = 4
 
 
@@ -129,7 +130,7 @@ def rough_column_drifts(
 
 def _sample(points: Points, cells: int) -> _Sample:
     """Of the rows that have weight. Evenly spaced ones might keep step with a cycle in the data."""
-    size = max(cells // points.d, LEAST_SAMPLE_ROWS)
+    size = min(max(cells // points.d, LEAST_SAMPLE_ROWS), MOST_SAMPLE_ROWS)
     given = points.given_weights
     counted = None if given is None else np.flatnonzero(given)
     n = points.n if counted is None else len(counted)

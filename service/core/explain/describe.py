@@ -21,7 +21,8 @@ EXACT_WORK = 2**30
 SAMPLE_ROWS = 1_000
 TINY_SIZE = 2  # a cluster of no more rows holds outliers, if the mean size is at least the next
 USUAL_SIZE = 10
-LEAST_SHARED_CELLS = 2**16
+CELL_WORK = 16  # the multiply-adds that take as long as a pass over one cell
+LEAST_SHARED_WORK = 2**26  # a few milliseconds, which is what the Python in describing takes
 SHOWN_ROWS = 5  # of those outliers
 
 ROW_BYTES = 16  # a row's weight, and its number while a sample is drawn
@@ -39,7 +40,8 @@ class Description(NamedTuple):
 
 def is_mostly_python(points: Points) -> bool:
     """Whether describing so few rows is, so that two threads would only take turns."""
-    return points.n * points.d < LEAST_SHARED_CELLS
+    silhouettes = distance_work(_most_scored_rows(points) ** 2, points)
+    return silhouettes + CELL_WORK * points.n * points.d < LEAST_SHARED_WORK
 
 
 def describe(rows: Rows, centers: Floats, labelling: Labelling, units: Units) -> Description:

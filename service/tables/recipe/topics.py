@@ -92,7 +92,8 @@ def are_embeddings(table: Table, learnt: Learnt, allowance: Allowance) -> bool:
     first = Column(
         table, table.require(recipe.columns[place], "columns"), recipe.na_values, allowance
     )
-    return bool((recipe.kinds[place].encode(first, []) % 1 > 0).any())
+    values = recipe.kinds[place].encode(first, [])
+    return bool((np.floor(values) < values).any())
 
 
 def holds_text(column: Column) -> bool:
