@@ -4,7 +4,7 @@ import math
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from operator import call
@@ -77,9 +77,7 @@ class Run:
                 deque(tickets, maxlen=0)  # after a failure, leaves nothing for the other threads
 
         # The caller works too, so a busy pool delays nobody and nested maps cannot deadlock.
-        # A cancelled task stays in a busy pool's queue, where it must not keep arrays alive.
-        weak_drain = weakref.proxy(drain)
-        others = [self.pool.submit(weak_drain) for _ in range(min(self.threads, len(items)) - 1)]
+        others = self.ask_for_help(drain, len(items))
         try:
             drain()
         finally:
@@ -87,6 +85,12 @@ class Run:
                 if not other.cancel():
                     other.result()
         return [results[ticket] for ticket in range(len(items))]
+
+    def ask_for_help(self, task: Callable[[], Result], shares: int) -> list[Future[Result]]:
+        """Have other threads run a task of so many shares too. The caller must keep it alive."""
+        # A cancelled task stays in a busy pool's queue, where it must not keep arrays alive.
+        weak_task = weakref.proxy(task)
+        return [self.pool.submit(weak_task) for _ in range(min(self.threads, shares) - 1)]
 
     def both(
         self, one: Callable[[], Result], other: Callable[[], Other], in_turn: bool = False

@@ -75,7 +75,7 @@ def step_together(points: Points, rule: Rule, until: int, shared: Shared) -> Non
     run = points.run
     run.check()
     join = partial(take_steps, points.values, points.weights, rule, until, shared)
-    helpers = [run.pool.submit(join) for _ in range(min(run.threads, len(shared.counts)) - 1)]
+    helpers = run.ask_for_help(join, len(shared.counts))
     has_ended = join()
     for helper in helpers:
         if not helper.cancel() and not has_ended:  # otherwise it has nothing more to write

@@ -1,5 +1,7 @@
 """Lloyd's steps in one kernel, against the same steps taken one at a time from Python."""
 
+import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -60,6 +62,21 @@ def test_they_give_the_same_bits_on_any_threads_and_beside_other_fits(monkeypatc
         monkeypatch.setattr(Run, "pool", helpers)
         for together in requests.map(centers, range(9)):
             assert_array_equal(together, alone)
+
+
+def test_a_busy_pool_keeps_no_rows_of_finished_steps(monkeypatch):
+    is_over = threading.Event()
+    X = noise(20_000, 2).copy()
+    rows = weakref.ref(X)
+    with ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(Run, "pool", pool)
+        monkeypatch.setattr(Run, "threads", 2)
+        pool.submit(is_over.wait, 60)
+        Lloyd(3, 0)(Points(X, None), X[:20])
+        del X
+        is_alive = rows() is not None
+        is_over.set()
+    assert not is_alive
 
 
 def test_they_pause_for_a_cancel_and_go_on_as_they_were(monkeypatch):
