@@ -1,7 +1,6 @@
 """What a release stored opens whole, and goes on to answer as that release did."""
 
 import json
-import re
 import shutil
 from pathlib import Path
 
@@ -30,13 +29,37 @@ def assert_contains(answer, old, place):
         assert answer == old, place
 
 
-def forget_reworded_descriptions(answer):
+def reword_descriptions(answer):
     """The release described all features as it did numbers: "high kind=Web, low open, low lat"."""
     for cluster in answer.get("clusters", ()):
-        is_place = answer["options"]["metric"] == "haversine"
-        text = cluster.get("description", "")
-        if text and (is_place or re.search(r"[=\[]|\b(open|b)\b", text)):
-            del cluster["description"]
+        if "description" not in cluster:
+            continue
+        if answer["options"]["metric"] == "haversine":
+            cluster["description"] = reworded_place(*cluster["mean"].values())
+        else:
+            phrases = [
+                reworded(each, cluster["mean"]) for each in cluster["description"].split(", ")
+            ]
+            cluster["description"] = ", ".join(dict.fromkeys(filter(None, phrases)))
+
+
+def reworded_place(latitude, longitude):
+    north = f"{abs(latitude):.1f}°{'S' if latitude < 0 else 'N'}"
+    east = f"{abs(longitude):.1f}°{'W' if longitude < 0 else 'E'}"
+    return f"around {north}, {east}"
+
+
+def reworded(phrase, means):
+    """None for a level that a cluster lacks, which is no longer said."""
+    side, feature = phrase.split(" ", 1)
+    if "[" in feature:
+        return f"alike in {feature.partition('[')[0]}"
+    if feature == "open":
+        return f"open is {'yes' if side == 'high' else 'no'}"
+    if "=" in feature:
+        verb = " is " if means[feature] >= 0.95 else " is mostly "
+        return feature.replace("=", verb) if side == "high" else None
+    return phrase
 
 
 def forget_reworded_warnings(refit):
@@ -52,6 +75,13 @@ def forget_order_of_ties(refit):
         del cluster["description"]
         for contrast in cluster["distinctive"]:
             contrast.clear()
+
+
+def nested(tree, number=0):
+    """Siblings go by their inertia: which of them a new fit puts first is down to chance."""
+    node = tree[number]
+    children = [nested(tree, child) for child in node["children"] or ()]
+    return node | {"children": sorted(children, key=lambda child: child["inertia"])}
 
 
 def leave_fills_out_of_profiles(request, refit):
@@ -88,14 +118,18 @@ def test_a_released_data_directory_opens_whole(tmp_path, release):
     with Server(tmp_path) as server:
         api = server.api
         for number, (request, old) in enumerate(answers["exchanges"] + uses["exchanges"]):
+            answer = ok(api.request(**request))
             if "based_on" in (request["json"] or ()):
+                if old["tree"]:
+                    old["tree"] = nested(old["tree"])
+                    answer["tree"] = nested(answer["tree"])
                 forget_reworded_warnings(old)
                 forget_order_of_ties(old)
                 forget_unweighted_quartiles(old)
                 leave_fills_out_of_profiles(request, old)
-            forget_reworded_descriptions(old)
-            assert_contains(ok(api.request(**request)), old, f"{number} {request['url']}")
+            reword_descriptions(old)
+            assert_contains(answer, old, f"{number} {request['url']}")
         for url, charts in uses["reports"].items():
-            assert_contains(plotted(api, url), charts[:2], url)  # 0.1.0 recorded more charts
+            assert_contains(plotted(api, url), charts, url)
         assert api.finished(answers["unfinished_job"])["state"] == "succeeded"
         assert api.fit(EIGHT, k=2, name="deleted")["version"] == 2

@@ -10,7 +10,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from service.registry.artifact import from_artifact
+from service.report.charts import CURVES
 from service.report.plane import Plane
 from tests.data import EIGHT, blobs, noise
 from tests.server import Server, npy, ok
@@ -86,17 +89,47 @@ def record_store(target):
 
 
 def plotted(api, url):
-    """Where a model's report has its rows, and then its centres."""
+    """The figures behind a model's report, as the series of the first release's charts."""
     assert "Made by Partita" in api.get(f"{url}/report").text
-    plane = Plane(from_artifact(api.get(f"{url}/artifact").content))
-    marks = []
+    model = from_artifact(api.get(f"{url}/artifact").content)
+    labels = model.labels[model.order].tolist()
+    contrasts = model.profiles.charted_contrasts[model.order].T.round(2)
+    return [
+        *rows_and_centers(model),
+        {"x": labels, "z": contrasts.tolist()},
+        {"x": labels, "y": model.profiles.sizes[model.order].tolist()},
+        *silhouettes(model),
+        *curves(model),
+    ]
+
+
+def rows_and_centers(model):
+    plane = Plane(model)
     for x, y in (plane.points.T, plane.centers.T):
         if plane.has_input_units:
             x, y = plane.in_input_units(x, 0), plane.in_input_units(y, 1)
         if plane.is_map:
             x = (x + 180) % 360 - 180
-        marks.append({"x": x.tolist(), "y": y.tolist()})
-    return marks
+        yield {"x": x.tolist(), "y": y.tolist()}
+
+
+def silhouettes(model):
+    """Falling steps for each cluster, side by side. The last step has both its ends."""
+    sketch = model.sketch
+    is_known = ~np.isnan(sketch.silhouettes)
+    labels = model.public(sketch.labels)
+    start = 0
+    for label in np.unique(labels[is_known]):
+        steps = sorted(sketch.silhouettes[is_known & (labels == label)].tolist(), reverse=True)
+        yield {"x": list(range(start, start + len(steps) + 1)), "y": [*steps, steps[-1]]}
+        start += len(steps)
+
+
+def curves(model):
+    candidates = model.selection.candidates if model.selection else []
+    for measure in CURVES:
+        if known := [each for each in candidates if getattr(each, measure) is not None]:
+            yield {"x": [each.k for each in known], "y": [getattr(each, measure) for each in known]}
 
 
 def rows_like(model):
