@@ -47,7 +47,7 @@ def percent(share: float) -> str:
     share = round(share, 9)
     if 0 < share < 0.01:
         return f"{share:.1%}" if share >= 0.001 else "<0.1%"
-    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+    return ">99%" if 0.995 <= share < 1 else f"{share:z.0%}"
 
 
 def joined(names: Sequence[str], most: int) -> str:

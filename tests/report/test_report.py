@@ -266,6 +266,13 @@ def test_long_names_stay_apart(page, show):
     assert_fits_a_phone(page)
 
 
+def test_a_long_level_does_not_fill_the_page(api):
+    levels = [letter * 20_000 for letter in "ab"]
+    model = api.fit([{"kind": level} for level in levels * 4], k=2, categorical=["kind"])
+    assert levels[0] in "".join(cluster["rule"]["text"] for cluster in model["clusters"])
+    assert "a" * 1000 not in api.get(model["report_url"]).text
+
+
 def test_it_runs_in_a_sandbox(api, page):
     report = api.get(api.fit(EIGHT, k=2, trace=True)["report_url"]).text
     page.goto("about:blank")

@@ -28,6 +28,10 @@ def test_a_share_is_never_rounded_to_none_or_all():
     assert list(map(percent, shares)) == ["0%", "<0.1%", "0.4%", "35%", ">99%", "100%"]
 
 
+def test_a_share_that_rounding_left_below_zero_has_no_sign():
+    assert percent(-1e-17) == "0%"
+
+
 def test_lists_read_as_sentences():
     assert [joined("abcd"[:n], 3) for n in (1, 2, 4)] == ["a", "a and b", "a, b, c and 1 more"]
 
