@@ -83,6 +83,14 @@ def test_columns_left_out_are_profiled_but_ids_and_names_are_not(api, options):
     assert small["format"] == pytest.approx(shares)
 
 
+def test_long_levels_that_start_alike_keep_their_own_shares(api):
+    start = "I would recommend this shop to a friend "
+    answers = [f"{start}without any doubt"] * 3 + [f"{start}only at a pinch"]
+    text = "x,answer\n" + "".join(f"{x},{answer}\n" for x in (0.5, 9.5) for answer in answers * 5)
+    for cluster in api.fit(text, k=2, columns="x")["clusters"]:
+        assert cluster["others"]["answer"] == {f"{start}... (1)": 0.25, f"{start}... (2)": 0.75}
+
+
 def test_a_large_tables_other_columns_come_from_a_sample(api):
     side = np.arange(120_000) % 2
     rows = np.column_stack([side + RNG.random(120_000) / 9, RNG.normal(5 * side)])

@@ -122,14 +122,24 @@ def _shares(
     cells = labels[counts] * kind.width + codes[counts]
     masses = np.bincount(cells, weights[counts], k * kind.width).reshape(k, kind.width)
     overall = np.bincount(codes[codes >= 0], weights[codes >= 0], kind.width)
+    names = _short_names(kind.levels)
     listed: set[int] = set()
     for position in np.flatnonzero(masses.any(axis=1)).tolist():
         shares = masses[position] / masses[position].sum()
         top = np.argsort(-shares, kind="stable")[: min(TOP_LEVELS, np.count_nonzero(shares))]
         listed.update(top.tolist())
-        yield position, _by_level(kind, shares, top.tolist())
-    yield k, _by_level(kind, overall / overall.sum(), sorted(listed))
+        yield position, _by_level(names, shares, top.tolist())
+    yield k, _by_level(names, overall / overall.sum(), sorted(listed))
 
 
-def _by_level(kind: Category, shares: Floats, levels: list[int]) -> dict[str, float]:
-    return {shortened(kind.levels[level]): float(shares[level]) for level in levels}
+def _by_level(names: list[str], shares: Floats, levels: list[int]) -> dict[str, float]:
+    return {names[level]: float(shares[level]) for level in levels}
+
+
+def _short_names(levels: tuple[str, ...]) -> list[str]:
+    """Those that would be cut to the same start are numbered."""
+    starts = list(map(shortened, levels))
+    return [
+        f"{start} ({starts[: place + 1].count(start)})" if starts.count(start) > 1 else start
+        for place, start in enumerate(starts)
+    ]
