@@ -1,147 +1,27 @@
-"""Centres and the rows nearest to each, for rows in memory, in files or on other machines.
-
-The functions that take a block run wherever that block is held. Only their results travel.
-"""
+"""Centres and the rows nearest to each, for rows in memory, in files or on other machines."""
 
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from itertools import count
 from operator import add
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
+from service.core import block_labels
+from service.core.block_labels import NO_STEP, Change, Checkpoint, FarRows
 from service.core.kernels import sums as kernels
-from service.core.kernels.nearest import own_distances
 from service.core.kernels.steps import HAS_SETTLED, N_ITER, Rule
-from service.core.rows import Block, Blocks, Nearest, Points, distinct_rows
-from service.core.rows.blocks import SCREENING_WORK, spans_by_work
-from service.core.rows.codebook import Codebook, codebook_for
+from service.core.rows import Blocks, Nearest, Points, distinct_rows
+from service.core.rows.codebook import codebook_for
 from service.core.short_steps import shared_state, step_together
 from service.core.types import Floats, Ints
 
 # A cluster whose spread is under this share of its distance from zero is tight: the rounding of
 # plain sums shows in its inertia, and may put its mean outside its rows.
 TIGHT = 1e-10
-NO_STEP = -1
 
 _steps = count()
-
-
-class Checkpoint(NamedTuple):
-    """What a block needs in order to know its labels, or to find them again."""
-
-    centers: Floats
-    manhattan: bool
-    step: int  # unique to these centres
-    codebook: Codebook | None = None
-
-
-class Change(NamedTuple):
-    """What one step did to the sums of some blocks."""
-
-    clusters: Ints  # (m,)
-    sums: Floats  # (m, d + 2), to be added to those clusters' sums
-    has_totals: bool  # a block had no labels, so it gave its whole sums
-    has_updates: bool  # a block had labels, so it gave only the rows that moved
-
-    def merged(self, other: "Change") -> "Change":
-        clusters = np.union1d(self.clusters, other.clusters)
-        sums = np.zeros((len(clusters), self.sums.shape[1]))
-        for change in (self, other):
-            sums[clusters.searchsorted(change.clusters)] += change.sums
-        return Change(
-            clusters,
-            sums,
-            has_totals=self.has_totals or other.has_totals,
-            has_updates=self.has_updates or other.has_updates,
-        )
-
-
-class FarRows(NamedTuple):
-    values: Floats  # (m, d), farthest first
-    raw: Floats  # (m,) raw distances
-
-    def merged(self, other: "FarRows", most: int) -> "FarRows":
-        raw = np.concatenate([self.raw, other.raw])
-        kept = _largest(raw, most)
-        return FarRows(np.concatenate([self.values, other.values])[kept], raw[kept])
-
-
-def _largest(values: Floats, most: int) -> Ints:
-    """Where the largest values above 0 stand, largest first. Ties keep their order."""
-    places = np.flatnonzero(values > 0)
-    if len(places) > most:
-        places = np.flatnonzero(values >= np.partition(values, -most)[-most])
-    return places[np.argsort(-values[places], kind="stable")[:most]]
-
-
-def _relabel(block: Block, checkpoint: Checkpoint, drift: Floats, last_step: int) -> Change:
-    has_labels = block.step == last_step
-    if not has_labels:
-        block.forget_labels()
-    block.step = block.raw = None  # a cancel below leaves no half-done labels in use
-    spans = spans_by_work(block.n, checkpoint.centers, SCREENING_WORK)
-    if len(spans) == 1:
-        change = _relabel_rows(block, checkpoint, drift, has_labels)
-    else:
-        pieces = (_relabel_rows(piece, checkpoint, drift, has_labels) for piece in block.cut(spans))
-        change = reduce(Change.merged, pieces)
-    block.step = checkpoint.step
-    return change
-
-
-def _relabel_rows(block: Block, checkpoint: Checkpoint, drift: Floats, has_labels: bool) -> Change:
-    centers, manhattan, _, codebook = checkpoint
-    values, weights, labels, margins = block.values, block.weights, block.labels, block.margins
-    if codebook:
-        rows = kernels.doubtful_rows(drift, labels, margins)
-        found = codebook.nearest(values, rows)
-        clusters, sums = kernels.recount(
-            values, weights, len(centers), rows, *found, labels, margins
-        )
-    else:
-        clusters, sums = kernels.relabel(
-            values, weights, centers, drift, manhattan, labels, margins
-        )
-    return Change(clusters, sums, not has_labels, has_labels)
-
-
-def _labels(block: Block, checkpoint: Checkpoint) -> Ints:
-    if block.step != checkpoint.step:
-        _relabel(block, checkpoint, np.zeros(len(checkpoint.centers)), NO_STEP)
-    return block.labels
-
-
-def nearest(block: Block, checkpoint: Checkpoint) -> Nearest:
-    labels = _labels(block, checkpoint)
-    if block.raw is None:
-        block.raw = own_distances(block.values, labels, checkpoint.centers, checkpoint.manhattan)
-    return Nearest(labels, block.raw)
-
-
-def _costs(block: Block, checkpoint: Checkpoint) -> Floats:
-    labels, raw = nearest(block, checkpoint)
-    return kernels.totals(labels, raw, block.weights, len(checkpoint.centers))
-
-
-def _measure(block: Block, checkpoint: Checkpoint, whole: Nearest) -> Floats:
-    """As `_costs`, and the block's rows are put in `whole`."""
-    whole.put(block.span, nearest(block, checkpoint))
-    block.raw = whole.raw[block.span]
-    return _costs(block, checkpoint)
-
-
-def _moments(block: Block, checkpoint: Checkpoint) -> Floats:
-    return kernels.moments(
-        block.values, block.weights, _labels(block, checkpoint), checkpoint.centers
-    )
-
-
-def _farthest(block: Block, checkpoint: Checkpoint, targets: Floats, most: int) -> FarRows:
-    raw = own_distances(block.values, _labels(block, checkpoint), targets, checkpoint.manhattan)
-    rows = _largest(raw, most)
-    return FarRows(block.values[rows], raw[rows])
 
 
 class Partition:
@@ -177,10 +57,10 @@ class Partition:
         """(k,) each cluster's weighted raw distances."""
         if self._costs is not None:
             return self._costs
-        work: Callable[..., Floats] = _costs
+        work: Callable[..., Floats] = block_labels.costs
         if isinstance(self.points, Points):
             self._rows = Nearest.empty(self.points.n)
-            work = partial(_measure, whole=self._rows)
+            work = partial(block_labels.measure, whole=self._rows)
         costs: Floats = self.points.reduce(add, work, self.checkpoint, cells=len(self.centers))
         self._costs = costs
         return costs
@@ -200,7 +80,7 @@ class Partition:
 
     @property
     def labels(self) -> Ints:
-        return np.concatenate(self.points.map(_labels, self.checkpoint))
+        return np.concatenate(self.points.map(block_labels.labels_of, self.checkpoint))
 
     @property
     def changed(self) -> Ints:
@@ -269,7 +149,7 @@ class Partition:
         while len(empty := np.flatnonzero(self.masses == 0)):
             offered = np.concatenate([self._farthest_rows(self.centers, len(empty)), spare])
             candidates = self._as_points(distinct_rows(self._as_points(offered), len(offered)))
-            free = _largest(candidates.nearest(self.centers).raw, len(empty))
+            free = block_labels.largest(candidates.nearest(self.centers).raw, len(empty))
             centers = self.centers.copy()
             centers[empty[: len(free)]] = candidates.values[free]
             changed_before = self._changed.copy()
@@ -284,13 +164,15 @@ class Partition:
         merge = partial(FarRows.merged, most=most)
         cells = most * self.points.d
         far: FarRows = self.points.reduce(
-            merge, _farthest, self.checkpoint, targets, most, cells=cells
+            merge, block_labels.farthest, self.checkpoint, targets, most, cells=cells
         )
         return far.values
 
     def _correct_tight(self, means: Floats) -> None:
         """Overwrite tight clusters' means with ones summed about their centres, in another pass."""
-        moments = self.points.reduce(add, _moments, self.checkpoint, cells=2 * self.centers.size)
+        moments = self.points.reduce(
+            add, block_labels.moments, self.checkpoint, cells=2 * self.centers.size
+        )
         offsets, squares = moments / np.where(self.masses > 0, self.masses, 1)[:, None]
         variances = (squares - offsets**2).sum(1)
         tight = variances < TIGHT**2 * (means**2).sum(1)
@@ -313,7 +195,7 @@ class Partition:
         has_totals = has_updates = False
         for change in self.points.stream(
             Change.merged,
-            _relabel,
+            block_labels.relabel,
             self.checkpoint,
             self._drift,
             last_step,

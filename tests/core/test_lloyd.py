@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from service.core import partition as partition_module
-from service.core import run
+from service.core import block_labels, run
 from service.core.kernels.steps import with_momentum
 from service.core.lloyd import History, Lloyd
 from service.core.metrics import COSINE, EUCLIDEAN, MANHATTAN
@@ -139,7 +138,7 @@ def test_history_repeats_exactly_when_a_step_does(kind):
 def test_a_block_relabelled_in_spans_gives_the_same_fit_and_can_be_cancelled(monkeypatch):
     X = HARD["lattice"](2000, 5, 0)
     expected = Lloyd(10, 0)(Points(X, None), X[:9]).centers
-    monkeypatch.setattr(partition_module, "SCREENING_WORK", 20_000)
+    monkeypatch.setattr(block_labels, "SCREENING_WORK", 20_000)
     assert_array_equal(Lloyd(10, 0)(Points(X, None), X[:9]).centers, expected)
     checks = itertools.count()
     with pytest.raises(Cancelled):

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from service.core.block_labels import Checkpoint, nearest
 from service.core.kernels.draws import sensitivities
 from service.core.lloyd import Lloyd
-from service.core.partition import Checkpoint, Partition, nearest
+from service.core.partition import Partition
 from service.core.rows import Block, Blocks, Points, draw
 from service.core.search.budgets import PILOT
 from service.core.search.local import LocalSearch

@@ -1,0 +1,134 @@
+"""The labels that a block keeps for a `Partition`, and what is measured from them.
+
+These functions run wherever their block is held. Only their results travel.
+"""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from service.core.kernels import sums as kernels
+from service.core.kernels.nearest import own_distances
+from service.core.rows import Block, Nearest
+from service.core.rows.blocks import SCREENING_WORK, spans_by_work
+from service.core.rows.codebook import Codebook
+from service.core.types import Floats, Ints
+
+NO_STEP = -1
+
+
+class Checkpoint(NamedTuple):
+    """What a block needs in order to know its labels, or to find them again."""
+
+    centers: Floats
+    manhattan: bool
+    step: int  # unique to these centres
+    codebook: Codebook | None = None
+
+
+class Change(NamedTuple):
+    """What one step did to the sums of some blocks."""
+
+    clusters: Ints  # (m,)
+    sums: Floats  # (m, d + 2), to be added to those clusters' sums
+    has_totals: bool  # a block had no labels, so it gave its whole sums
+    has_updates: bool  # a block had labels, so it gave only the rows that moved
+
+    def merged(self, other: "Change") -> "Change":
+        clusters = np.union1d(self.clusters, other.clusters)
+        sums = np.zeros((len(clusters), self.sums.shape[1]))
+        for change in (self, other):
+            sums[clusters.searchsorted(change.clusters)] += change.sums
+        return Change(
+            clusters,
+            sums,
+            has_totals=self.has_totals or other.has_totals,
+            has_updates=self.has_updates or other.has_updates,
+        )
+
+
+class FarRows(NamedTuple):
+    values: Floats  # (m, d), farthest first
+    raw: Floats  # (m,) raw distances
+
+    def merged(self, other: "FarRows", most: int) -> "FarRows":
+        raw = np.concatenate([self.raw, other.raw])
+        kept = largest(raw, most)
+        return FarRows(np.concatenate([self.values, other.values])[kept], raw[kept])
+
+
+def largest(values: Floats, most: int) -> Ints:
+    """Where the largest values above 0 stand, largest first. Ties keep their order."""
+    places = np.flatnonzero(values > 0)
+    if len(places) > most:
+        places = np.flatnonzero(values >= np.partition(values, -most)[-most])
+    return places[np.argsort(-values[places], kind="stable")[:most]]
+
+
+def relabel(block: Block, checkpoint: Checkpoint, drift: Floats, last_step: int) -> Change:
+    has_labels = block.step == last_step
+    if not has_labels:
+        block.forget_labels()
+    block.step = block.raw = None  # a cancel below leaves no half-done labels in use
+    spans = spans_by_work(block.n, checkpoint.centers, SCREENING_WORK)
+    if len(spans) == 1:
+        change = _relabel_rows(block, checkpoint, drift, has_labels)
+    else:
+        pieces = (_relabel_rows(piece, checkpoint, drift, has_labels) for piece in block.cut(spans))
+        change = reduce(Change.merged, pieces)
+    block.step = checkpoint.step
+    return change
+
+
+def _relabel_rows(block: Block, checkpoint: Checkpoint, drift: Floats, has_labels: bool) -> Change:
+    centers, manhattan, _, codebook = checkpoint
+    values, weights, labels, margins = block.values, block.weights, block.labels, block.margins
+    if codebook:
+        rows = kernels.doubtful_rows(drift, labels, margins)
+        found = codebook.nearest(values, rows)
+        clusters, sums = kernels.recount(
+            values, weights, len(centers), rows, *found, labels, margins
+        )
+    else:
+        clusters, sums = kernels.relabel(
+            values, weights, centers, drift, manhattan, labels, margins
+        )
+    return Change(clusters, sums, not has_labels, has_labels)
+
+
+def labels_of(block: Block, checkpoint: Checkpoint) -> Ints:
+    if block.step != checkpoint.step:
+        relabel(block, checkpoint, np.zeros(len(checkpoint.centers)), NO_STEP)
+    return block.labels
+
+
+def nearest(block: Block, checkpoint: Checkpoint) -> Nearest:
+    labels = labels_of(block, checkpoint)
+    if block.raw is None:
+        block.raw = own_distances(block.values, labels, checkpoint.centers, checkpoint.manhattan)
+    return Nearest(labels, block.raw)
+
+
+def costs(block: Block, checkpoint: Checkpoint) -> Floats:
+    labels, raw = nearest(block, checkpoint)
+    return kernels.totals(labels, raw, block.weights, len(checkpoint.centers))
+
+
+def measure(block: Block, checkpoint: Checkpoint, whole: Nearest) -> Floats:
+    """As `costs`, and the block's rows are put in `whole`."""
+    whole.put(block.span, nearest(block, checkpoint))
+    block.raw = whole.raw[block.span]
+    return costs(block, checkpoint)
+
+
+def moments(block: Block, checkpoint: Checkpoint) -> Floats:
+    return kernels.moments(
+        block.values, block.weights, labels_of(block, checkpoint), checkpoint.centers
+    )
+
+
+def farthest(block: Block, checkpoint: Checkpoint, targets: Floats, most: int) -> FarRows:
+    raw = own_distances(block.values, labels_of(block, checkpoint), targets, checkpoint.manhattan)
+    rows = largest(raw, most)
+    return FarRows(block.values[rows], raw[rows])
