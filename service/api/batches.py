@@ -1,10 +1,12 @@
 """Small writes, gathered until the event loop's turn ends.
 
-A write costs a one-row predict about a tenth of its time, and much less beside other writes.
+Fewer system calls, made together, save a busy server an eighth of a one-row predict's time.
 """
 
 import asyncio
 from collections.abc import Callable
+
+SMALL_ANSWER_BYTES = 2**16  # a connection buffers this much without making the sender wait
 
 
 class Batch:
@@ -35,14 +37,12 @@ class Batch:
 class Outlet(Batch):
     """A connection's transport, on which an answer's head and body share a packet."""
 
-    MOST_BYTES = 2**16  # a longer piece meets the transport's flow control at once
-
     def __init__(self, transport: asyncio.Transport) -> None:
         def send(data: bytes) -> None:
             if not transport.is_closing():
                 transport.write(data)
 
-        super().__init__(send, self.MOST_BYTES)
+        super().__init__(send, SMALL_ANSWER_BYTES)
         self.transport = transport
         self.is_closing = transport.is_closing
         self.get_write_buffer_size = transport.get_write_buffer_size

@@ -11,7 +11,7 @@ from fastapi import FastAPI, Request
 from starlette.types import Message, Receive, Scope, Send
 
 from service.api import metrics, problems
-from service.api.batches import Batch
+from service.api.batches import SMALL_ANSWER_BYTES, Batch
 from service.api.guard import Guard
 from service.api.rows import RowsRoute
 from service.api.state import Service
@@ -21,7 +21,6 @@ from service.logs import line_of, log_failure, write_lines
 from service.settings import Settings
 
 _USABLE_ID = re.compile(rb"[\w.:-]{1,64}")
-SMALL_ANSWER_BYTES = 2**16  # a connection buffers this much without making the sender wait
 
 
 class Gateway:
