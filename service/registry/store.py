@@ -195,17 +195,21 @@ class Registry:
                 return edited
 
     def delete(self, ref: str) -> None:
+        self.remove(self.find(ref).id)
+
+    def remove(self, model_id: str) -> None:
         """The model is gone once its row is. If its file cannot go at once, it goes later."""
-        model_id = self.find(ref).id
         removal = models.delete().where(models.c.id == model_id).returning(models.c.id)
         try:
             with self.files.removing(artifact_name(model_id)):
-                self.catalog.rows(removal)
+                is_removed = self.catalog.first(removal)
                 self._cache.announce_change()
         except sql.exc.IntegrityError:
             held = ", ".join(self.aliases_of([model_id])[model_id])
             message = f"An alias points to this version ({held}). Move or delete the alias first."
             raise Conflict(message) from None
+        if not is_removed:
+            raise NotFound(f"The model {model_id} has just been deleted.")
 
     def set_alias(self, ref: str, alias: str) -> str:
         """Returns the model's id."""

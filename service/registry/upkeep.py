@@ -88,7 +88,9 @@ def prunable(registry: Registry, older_than: float | None, keep: int | None) -> 
     """Models that meet every condition given, and have no alias. A count spares unnamed models."""
     held = {row.model_id for row in registry.catalog.rows(sql.select(aliases))}
     seen = Counter[str]()
-    for row in registry.catalog.rows(sql.select(models).order_by(models.c.number.desc())):
+    # Columns that every revision has, since pruning does not migrate the catalog.
+    every = sql.select(models.c.id, models.c.name, models.c.version, models.c.created_at)
+    for row in registry.catalog.rows(every.order_by(models.c.number.desc())):
         seen[row.name] += 1
         is_old = older_than is None or row.created_at < time.time() - older_than
         is_surplus = keep is None or (row.name and seen[row.name] > keep)
@@ -100,7 +102,7 @@ def prune(registry: Registry, rows: list[Row]) -> Iterator[Row]:
     """Deletes the models, and yields each one that it deleted."""
     for row in rows:
         with suppress(Conflict, NotFound):  # aliased or deleted meanwhile
-            registry.delete(row.id)
+            registry.remove(row.id)
             yield row
 
 

@@ -4,7 +4,7 @@ import math
 import pickle
 
 from service.budget import Claim, Memory
-from service.operations import describing
+from service.core.explain import describe
 from service.operations.context import Context
 from service.operations.table import FIT
 from service.operations.upload import Upload
@@ -23,8 +23,8 @@ def test_describing_side_by_side_gives_the_model_that_describing_in_turn_does(
     registry.catalog.migrate()
     upload = Upload(npy(blobs(2500, 70, 4)[0]), "npy", [("k", "4")])
 
-    def stored(least_shared_cells):
-        monkeypatch.setattr(describing, "LEAST_SHARED_CELLS", least_shared_cells)
+    def stored(least_shared_work):
+        monkeypatch.setattr(describe, "LEAST_SHARED_WORK", least_shared_work)
         reply = FIT.run(upload, Context(settings, registry, Claim(Memory(settings))))
         return pickle.dumps(to_plain(registry.get(reply.created)) | {"id": 0, "created_at": 0})
 
