@@ -113,9 +113,11 @@ def test_the_claim_covers_a_fit_of_wide_rows(tmp_path):
 @pytest.mark.parametrize("format", ["parquet", "csv"])
 def test_a_fit_holds_little_beside_its_matrix_and_the_scaled_copy(budgeted, format):
     X = noise(500_000, 24).round(3)
-    body = written(getattr(pl.DataFrame(X), f"write_{format}"))
+    first, body = (written(getattr(pl.DataFrame(rows), f"write_{format}")) for rows in (X[::25], X))
+    options = {"format": format, "k": 2, "max_iter": 1, "scale": "standard"}
+    budgeted.api.fit(first, **options)  # loads the libraries' code, which is no part of a fit
     peak = Peak(budgeted)
-    budgeted.api.fit(body, format=format, k=2, max_iter=1, scale="standard")
+    budgeted.api.fit(body, **options)
     assert peak.above_idle() < 2.5 * X.nbytes
 
 
