@@ -111,14 +111,15 @@ def test_the_claim_covers_a_fit_of_wide_rows(tmp_path):
 
 
 @pytest.mark.parametrize("format", ["parquet", "csv"])
-def test_a_fit_holds_little_beside_its_matrix_and_the_scaled_copy(budgeted, format):
+def test_a_fit_holds_little_beside_its_matrix_and_the_scaled_copy(tmp_path, format):
     X = noise(500_000, 24).round(3)
     first, body = (written(getattr(pl.DataFrame(rows), f"write_{format}")) for rows in (X[::25], X))
     options = {"format": format, "k": 2, "max_iter": 1, "scale": "standard"}
-    budgeted.api.fit(first, **options)  # loads the libraries' code, which is no part of a fit
-    peak = Peak(budgeted)
-    budgeted.api.fit(body, **options)
-    assert peak.above_idle() < 2.5 * X.nbytes
+    with Server(tmp_path) as server:
+        server.api.fit(first, **options)  # loads the libraries' code, which is no part of a fit
+        peak = Peak(server)
+        server.api.fit(body, **options)
+        assert peak.above_idle() < 2.5 * X.nbytes
 
 
 def test_a_range_of_one_k_meets_the_work_limit_as_that_k_does(tmp_path):

@@ -19,8 +19,8 @@ from service.tables.read.reading import Body, Reading
 from service.tables.table import LONG_ROWS, Table
 
 # A step's columns are read in one call, which a cancel cannot interrupt, and then held twice.
-STEPS = 8
-LEAST_STEP_CELLS = 2**21
+STEPS = 16
+LEAST_STEP_CELLS = 2**20
 MOST_STEP_CELLS = 2**24
 _TEXT = "BYTE_ARRAY"
 _CELL_BYTES = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "INT64": 8, "DOUBLE": 8}
