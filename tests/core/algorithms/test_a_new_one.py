@@ -2,12 +2,14 @@
 
 import sys
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
 from service.core.algorithms import ALGORITHMS
 from service.core.algorithms.contract import Algorithm, Details, Fit
 from service.core.algorithms.params import KParams, option
+from service.core.declarations import places, reals
 from service.core.rows import Nearest
 from service.core.states import State
 from service.core.types import Cost, Floats
@@ -20,8 +22,8 @@ class BandParams(KParams):
 
 @dataclass(frozen=True)
 class Bands(State):
-    axis: int
-    cuts: Floats
+    axis: Annotated[int, places(among="d")]
+    cuts: Annotated[Floats, reals("k-1")]
 
     def assign(self, points):
         labels = self.cuts.searchsorted(points.values[:, self.axis]).astype(np.int32)
@@ -84,6 +86,11 @@ def test_it_gets_everything_from_its_own_file(tmp_path):
         refit = api.fit([*ROWS, [2, 5], [3, 5]], based_on=across["id"])
         assert (refit["options"]["axis"], refit["labels"]) == (0, [1, 1, 0, 0, 0, 1, 1])
         assert api.fit(ROWS, based_on=across["id"], algorithm="kmeans")["narrowest_gap"] is None
+
+        export = f"/v1/models/{across['id']}/export"
+        copy = ok(api.post("/v1/models/import", content=api.get(export).content))
+        assert api.predict(copy, [[5.4, -99], [5.6, 99]])["labels"] == [1, 0]
+        assert "cannot be SQL" in problem(api.get(export, params={"format": "sql"}), 422)
 
         server.stop()
         server.start()
