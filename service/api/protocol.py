@@ -61,12 +61,17 @@ class Protocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = Outlet(transport)  # type: ignore[assignment]
+        self.outlet = Outlet(transport)
+        self.transport = self.outlet  # type: ignore[assignment]
         self.next_check = self.loop.call_later(self.check_seconds, self._check_pace)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.next_check.cancel()
         super().connection_lost(exc)
+
+    def eof_received(self) -> None:
+        """The transport closes next, but a client that has only stopped sending still reads."""
+        self.outlet.flush()
 
     def data_received(self, data: bytes) -> None:
         self.idle_since = None

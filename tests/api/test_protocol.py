@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 import uvicorn
+import uvloop
 from fastapi import Response
 from uvicorn.server import ServerState
 
@@ -150,6 +151,22 @@ def test_pipelined_requests_are_answered_in_order(strict):
         )
         answers = b"".join(iter(lambda: wire.socket.recv(2**16), b""))
     assert re.findall(rb"HTTP/1.1 (\d+)", answers) == [b"404", b"200"]
+
+
+def test_an_answer_reaches_a_client_that_has_stopped_sending():
+    async def answer():
+        config = uvicorn.Config(Response(b"answer"), log_config=None)
+        protocol = partial(
+            Protocol, Settings(), config=config, server_state=ServerState(), app_state={}
+        )
+        ours, theirs = socket.socketpair()
+        ours.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        ours.shutdown(socket.SHUT_WR)
+        with ours:
+            await asyncio.get_running_loop().connect_accepted_socket(protocol, theirs)
+            return await asyncio.to_thread(ours.recv, 2**16)
+
+    assert uvloop.run(answer()).endswith(b"answer")
 
 
 def test_an_idle_connection_is_closed_at_its_own_limit():
