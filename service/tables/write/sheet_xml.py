@@ -13,14 +13,16 @@ import polars as pl
 LARGEST_INTEGER = 10**15 - 1  # it shows zeros for any further digits
 FIRST_YEAR = 1900
 LAST_YEAR = 9999
+LAST_MOMENT = datetime(LAST_YEAR, 12, 31, 23, 59, 59)  # a later one may round to the next year
 
 CELL_XML_BYTES = 100  # at most, beside its text
 ESCAPE_BYTES = 7  # at most, for one byte of text
 _DAY_MICROSECONDS = 86_400e6
 _DAY_ZERO = datetime(1899, 12, 31)
 _FALSE_LEAP_DAY = 60  # Excel counts a 29 February 1900
-_NOT_IN_XML = [*range(0x09), *range(0x0B, 0x20), 0xFFFE, 0xFFFF]
-_ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {chr(c): f"_x{c:04X}_" for c in _NOT_IN_XML}
+_NOT_IN_XML = [*range(0x09), 0x0B, 0x0C, *range(0x0E, 0x20), 0xFFFE, 0xFFFF]
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\r": "&#13;"}
+_ESCAPES = _ENTITIES | {chr(c): f"_x{c:04X}_" for c in _NOT_IN_XML}
 
 
 def column_name(position: int) -> str:
@@ -57,7 +59,9 @@ def _content(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         return _number(cells.cast(pl.Duration("us")).dt.total_microseconds() / _DAY_MICROSECONDS)
     if dtype in (pl.Date, pl.Datetime):
         fits = cells.dt.year().is_between(FIRST_YEAR, LAST_YEAR)
-        numbers = _serial_days(pl.when(fits).then(cells))
+        moments = pl.when(fits).then(cells).cast(pl.Datetime("us"))
+        fits &= moments <= LAST_MOMENT
+        numbers = _serial_days(moments)
     elif dtype.is_numeric():
         numbers = cells
         floats = cells.cast(pl.Float64)
@@ -72,7 +76,7 @@ def _number(numbers: pl.Expr) -> pl.Expr:
 
 
 def _serial_days(moments: pl.Expr) -> pl.Expr:
-    since = moments.cast(pl.Datetime("us")) - _DAY_ZERO
+    since = moments - _DAY_ZERO
     days = since.dt.total_microseconds() / _DAY_MICROSECONDS
     return days + (days >= _FALSE_LEAP_DAY)
 

@@ -110,6 +110,8 @@ def test_text_stays_text_in_a_workbook():
         ([10**15 - 1, 10**15 + 1], [10**15 - 1, "1000000000000001"]),
         ([date(1850, 1, 2), date(2000, 1, 2)], ["1850-01-02", datetime(2000, 1, 2)]),
         ([datetime(2000, 1, 2, 3, tzinfo=UTC)], [datetime(2000, 1, 2, 3)]),
+        ([datetime.max, None], ["9999-12-31 23:59:59.999999", None]),
+        (["two\r\nlines"], ["two\r\nlines"]),
         ([time(3, 4)], [time(3, 4)]),
         (np.array([0.1], np.float32), [0.1]),
         ([True, False], [True, False]),
