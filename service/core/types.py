@@ -14,6 +14,7 @@ EffortName = Literal["fast", "balanced", "thorough"]
 InitName = Literal["kmeans_pp", "random"]
 
 FLOAT_BYTES = 8
+EXACT_IN_FLOATS = 2**53  # from here on, a float stands for several whole numbers
 LARGEST_VALUE = 1e100  # squares, summed over every cell and weighted, must stay finite
 LARGEST_WEIGHT = 1e50
 

@@ -179,6 +179,19 @@ def test_typical_rows_have_their_ids_or_better_their_names(api):
                 assert cluster["typical_names"] == rows[column][cluster["typical_rows"]].tolist()
 
 
+@pytest.mark.parametrize("marks", [{}, {"sep": ";", "decimal": ","}])
+def test_a_long_id_keeps_every_digit(api, marks):
+    frame = customers().assign(customer_id=10**17 + 7 * np.arange(400))
+    [cluster] = api.fit(frame.to_csv(index=False, **marks).encode(), format="csv", k=1)["clusters"]
+    assert cluster["typical_names"] == [str(10**17 + 7 * row) for row in cluster["typical_rows"]]
+
+
+def test_an_id_that_has_lost_digits_names_no_row(api):
+    frame = customers().assign(customer_id=1e17 + 777 * np.arange(400))
+    [cluster] = fitted(api, frame, k=1)["clusters"]
+    assert cluster["typical_names"] == []
+
+
 def test_names_are_short_and_neither_measurements_categories_nor_free_text(api):
     frame = customers()
     long = frame.assign(customer_id=frame["customer_id"] + "x" * 500)

@@ -16,6 +16,7 @@ NumberType = type[pl.Float64 | pl.Int64]
 _PLAIN_NUMBER = re.compile(r"(?!0\d)[-+]?(\d++\.?\d*+|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _COMMA_NUMBER = re.compile(r"-?(0|[1-9]\d*+)(,\d++([eE][-+]?\d+)?)?", re.ASCII)
 _DOUBTFUL_COMMA = re.compile(r"-?\d+|-?[1-9]\d{0,2},\d{3}|[1-9],[1-9]", re.ASCII)
+_LONG_CODE = re.compile(r"\d{16,}", re.ASCII)  # a float may change its last digits
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d*", re.ASCII)
 
 
@@ -23,12 +24,16 @@ def cells_of(sample: list[Row], column: int) -> list[str]:
     return [row[column] for row in sample if column < len(row) and row[column]]
 
 
+def _may_be_numbers(cells: list[str]) -> bool:
+    return bool(cells) and not any(map(_LONG_CODE.fullmatch, cells))
+
+
 def plain_type(cells: list[str], decimal: str | None) -> NumberType | None:
     """The type as which a column that starts with these cells cannot be misread.
 
     Where the decimal mark is in doubt, a later 1.234 is refused as a whole number.
     """
-    if not cells:
+    if not _may_be_numbers(cells):
         return None
     is_float = decimal != "," and all(map(_PLAIN_NUMBER.fullmatch, cells))
     if is_float and (decimal == "." or not all(re.match(MAYBE_GROUPED, cell) for cell in cells)):
@@ -42,7 +47,9 @@ def comma_columns(sample: list[Row], width: int, decimal: str | None) -> list[bo
     1,234 might be a thousand, and 1,3 two choices, so neither shows the mark.
     """
     columns = [cells_of(sample, column) for column in range(width)]
-    are_plain = [bool(cells) and all(map(_COMMA_NUMBER.fullmatch, cells)) for cells in columns]
+    are_plain = [
+        _may_be_numbers(cells) and all(map(_COMMA_NUMBER.fullmatch, cells)) for cells in columns
+    ]
     has_commas = False
     for position, cells in enumerate(columns):
         if not are_plain[position]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from service.core.types import FLOAT_BYTES, Floats
+from service.core.types import EXACT_IN_FLOATS, FLOAT_BYTES, Floats
 from service.errors import Invalid
 from service.phrases import fold, quoted
 from service.tables.allowance import TEXT_CELL_BYTES, Allowance
@@ -18,7 +18,6 @@ from service.tables.table import LazyColumns, Table, unique_names
 _SERIES_BYTES = 1000  # what Polars keeps for a piece, whatever its length
 _NULL = type(None)
 _PLAIN = {int, float, _NULL}
-_EXACT_IN_FLOATS = 2**53
 
 
 @dataclass
@@ -185,11 +184,11 @@ def _fits_in_floats(piece: pl.Series) -> bool:
 
 def _has_long_numbers(numbers: pl.Series) -> bool:
     """Whether any is past the whole numbers that floats keep apart, as a long code may be."""
-    return (numbers.abs() >= _EXACT_IN_FLOATS).any()
+    return (numbers.abs() >= EXACT_IN_FLOATS).any()
 
 
 def _any_is_long(numbers: Sequence[float | None]) -> bool:
-    return any(abs(number) >= _EXACT_IN_FLOATS for number in numbers if number)
+    return any(abs(number) >= EXACT_IN_FLOATS for number in numbers if number)
 
 
 def _series(values: list[Any], types: set[type]) -> pl.Series:

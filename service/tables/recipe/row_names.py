@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from service.core.types import Ints
+from service.core.types import EXACT_IN_FLOATS, Ints
 from service.errors import Invalid, TooLarge
 from service.phrases import SHOWN_CHARACTERS, shortened
 from service.tables.allowance import Allowance
@@ -73,8 +73,10 @@ def _names_rows(column: Column, learnt: Learnt) -> bool:
 
 
 def _cells(column: Column, rows: Ints) -> list[str]:
-    """The start of each, on one line. Empty where one is missing."""
+    """The start of each, on one line. Empty where one is missing, or has lost digits."""
     cells = column.cells.gather(rows)
+    if cells.dtype.is_float():
+        cells = cells.set(cells.abs() >= EXACT_IN_FLOATS, None)
     if cells.dtype.is_numeric():
         return ["" if cell is None else str(cell).removesuffix(".0") for cell in cells.to_list()]
     starts = cells.cast(pl.String).str.head(READ_CHARACTERS).to_list()

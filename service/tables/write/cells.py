@@ -8,7 +8,7 @@ import orjson
 import polars as pl
 from numpy.typing import NDArray
 
-from service.core.types import FLOAT_BYTES
+from service.core.types import EXACT_IN_FLOATS, FLOAT_BYTES
 from service.errors import Invalid
 from service.tables.added_columns import free_names
 from service.tables.allowance import TEXT_CELL_BYTES, Allowance
@@ -16,7 +16,6 @@ from service.tables.read.decimals import parse_numbers
 from service.tables.read.numbers import as_text, numbers_if_most, spread_sample
 from service.tables.table import Table
 
-_LARGEST_EXACT = 2**53
 _SAMPLE_ROWS = 100  # that tell text from numbers before a whole column is parsed
 _CODE = r"^\s*(0\d|\+\d{7}|-?\d{16,}\s*$)"  # as a number, it would lose a zero, a plus or digits
 _DAY = r"^\d{4}-\d\d-\d\d$"
@@ -71,7 +70,7 @@ def _typed(labelled: Labelled, position: int, allowance: Allowance) -> pl.Series
     assert isinstance(column, pl.Series)
     if column.dtype == pl.String:
         column = _parsed(labelled, position, allowance)
-    elif column.dtype.is_float() and (column.abs() >= _LARGEST_EXACT).any():
+    elif column.dtype.is_float() and (column.abs() >= EXACT_IN_FLOATS).any():
         allowance.keep(2 * TEXT_CELL_BYTES * table.n)
         spelt = pl.concat(piece for [piece] in table.as_sent([position])).head(table.n)
         if spelt.dtype == pl.String and _has_codes(spelt, allowance):
@@ -125,7 +124,7 @@ def _within_64_bits(column: pl.Series) -> pl.Series:
 def is_whole(column: pl.Series, allowance: Allowance) -> bool:
     """Whether a column of floats is better written as integers."""
     return column.dtype.is_float() and all(
-        ((cells.abs() < _LARGEST_EXACT) & (cells % 1 == 0)).all()
+        ((cells.abs() < EXACT_IN_FLOATS) & (cells % 1 == 0)).all()
         for cells in allowance.slices(column)
     )
 

@@ -10,7 +10,7 @@ from tests.server import written
 from tests.tables.direct import read
 
 
-def long_frame():
+def long_frame(largest=2**62):
     rng = np.random.default_rng(0)
     n = LONG_ROWS + 7
     gaps = [3, n - 1]
@@ -18,7 +18,7 @@ def long_frame():
         {
             "plain": rng.normal(size=n),
             "gappy": pl.Series(rng.normal(size=n)).scatter(gaps, None).scatter(9000, np.nan),
-            "whole": pl.Series(rng.integers(2**62, size=n)).scatter(gaps, None),
+            "whole": pl.Series(rng.integers(largest, size=n)).scatter(gaps, None),
             "single": rng.random(n, np.float32),
             "word": rng.choice(["red", "green"], n),
         }
@@ -29,7 +29,7 @@ def long_frame():
 def test_they_are_what_polars_reads(format, monkeypatch):
     monkeypatch.setattr("service.tables.read.regular.PIECE_BYTES", 2**20)
     if format == "csv":
-        body = written(long_frame().write_csv)
+        body = written(long_frame(10**15).write_csv)  # longer ones stay text
         expected = pl.read_csv(body, schema_overrides={"whole": pl.Float64})
     else:
         body = written(long_frame().write_parquet, row_group_size=50_000)
