@@ -31,6 +31,7 @@ from service.registry.model import Model, Overall
 from service.schemas.options import FitOptions
 from service.tables.recipe import Learnt, Others, find_topics, profile_others
 from service.tables.recipe.kinds import Column
+from service.tables.recipe.others import without_text
 from service.tables.recipe.row_names import typical_names
 from service.tables.recipe.topics import are_embeddings
 from service.tables.recipe.wording import rule_text
@@ -125,7 +126,8 @@ def _others(solved: Solved, request: Request[FitOptions], context: Context) -> l
     labels = solved.labelling.assignment.labels
     weights = solved.rows.sample.points.given_weights
     k = len(solved.labelling.totals.sizes)
-    return profile_others(request.table, solved.learnt, labels, weights, k, allowance_of(context))
+    others = profile_others(request.table, solved.learnt, labels, weights, k, allowance_of(context))
+    return list(map(without_text, others)) if solved.options.keep_text is False else others
 
 
 def _yardsticks(solved: Solved, readable_features: Ints) -> Yardsticks:

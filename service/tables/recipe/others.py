@@ -63,6 +63,10 @@ def profile_others(
     return profiled
 
 
+def without_text(others: Others) -> Others:
+    return {column: figure for column, figure in others.items() if not isinstance(figure, dict)}
+
+
 def is_within(own: Others, overall: Others) -> bool:
     """Whether each of a cluster's figures has its like among those of all rows."""
 
