@@ -220,7 +220,8 @@ class FitOptions(LabelOptions, SelectOptions):
         Rules(dropped_by=("keep_text", "source")),
     )
     keep_text: bool | None = option(
-        "False keeps no `keywords`, `examples` or `typical_names`. Default: true.",
+        "False keeps no `keywords`, `examples` or `typical_names`, and no words in `others`. "
+        "Default: true.",
         Rules(dropped_by=("text_column",)),
     )
     store: bool | None = option(

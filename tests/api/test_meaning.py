@@ -235,11 +235,8 @@ def test_evaluate_names_the_column_that_drifted(api):
 
 
 def test_keep_text_false_stores_no_word_of_a_column_left_out(api):
-    table = "x,y,faith\n" + "".join(
-        f"{i % 7},{i * i % 5},{'quaker' if i % 3 else 'jain'}\n" for i in range(40)
-    )
     for keep_text in (True, False):
-        model = api.fit(table, k=2, columns=["x"], keep_text=keep_text)
+        model = fitted(api, customers(), k=2, columns=["age"], keep_text=keep_text)
         artifact = api.get(f"/v1/models/{model['id']}/artifact").content
-        assert (b"quaker" in artifact) == keep_text
-        assert "y" in model["clusters"][0]["others"]
+        assert (b"silver" in artifact) == keep_text
+        assert "income" in model["clusters"][0]["others"]
