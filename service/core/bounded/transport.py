@@ -21,7 +21,6 @@ LEAST_SAMPLED = 2  # ... if that has so many for each cluster
 FAR_SHARE = 0.002  # prices are far off if this share of the rows must move ...
 FAR_ROWS = 6  # ... and so many more for each cluster
 SHARED_WORK = 2**21  # multiply-adds, below which a pass is not worth a second thread
-MOST_SPANS = 8  # of a pass, since each makes a (k, k) table
 
 
 class Flow(NamedTuple):
@@ -175,6 +174,7 @@ def measure(
             )
         return gaps
 
-    count = min(len(spans_by_work(points.n, centers, SHARED_WORK)), MOST_SPANS)
-    parts = points.run.stream(gaps_of, even_spans(points.n, count), cells=nodes**2)
+    # One table for each thread. A minimum is the same however the rows are shared out.
+    count = min(len(spans_by_work(points.n, centers, SHARED_WORK)), points.run.threads)
+    parts = points.run.map(gaps_of, even_spans(points.n, count))
     return margins, reduce(np.minimum, parts)

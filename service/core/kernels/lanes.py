@@ -197,6 +197,22 @@ def load_sixteen(_: Any, array: Any, offset: Any) -> Any:
     return Lanes(array.dtype, 16)(array, types.intp), generate
 
 
+@intrinsic
+def load_down(_: Any, tile: Any, offset: Any) -> Any:
+    """One lane of eight successive rows of a float64 tile."""
+    lanes = Lanes(types.float64, 8)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        top = builder.gep(context.make_array(tile)(context, builder, values[0]).data, [values[1]])
+        column = context.get_value_type(lanes)(ir.Undefined)
+        for row in range(8):
+            cell = builder.load(builder.gep(top, [cgutils.intp_t(row * DOUBLES)]))
+            column = builder.insert_element(column, cell, cgutils.int32_t(row))
+        return column
+
+    return lanes(tile, types.intp), generate
+
+
 def _store(context: Any, builder: Any, kind: Any, array: Any, offset: Any, vector: Any) -> None:
     address = _address(context, builder, kind, array, offset, vector.type.count)
     builder.store(vector, address, align=1)

@@ -22,8 +22,19 @@ from service.core.kernels.compiler import (
     inner,
     kernel,
 )
-from service.core.kernels.lanes import DOUBLES, filled, if_less, load, maximum, minimum, store
-from service.core.kernels.tiles import SPARE_ROWS, SQUARED, aligned, distance, sum_terms
+from service.core.kernels.lanes import (
+    DOUBLES,
+    filled,
+    if_less,
+    load,
+    load_down,
+    load_some,
+    maximum,
+    minimum,
+    store,
+    store_some,
+)
+from service.core.kernels.tiles import SQUARED, aligned, distance, sum_terms
 
 NONE = -1
 DEEPENING = 4  # of a shortlist, each time that it runs out
@@ -43,10 +54,10 @@ def cheapest(
     gaps: OutMatrix,
 ) -> None:
     """Fill in each row's cheapest cluster, unless `keep_labels`, and how much dearer its second is.
-    Lower the (k, k) `gaps` to those of these rows, unless that table is empty."""
+    Lower the square `gaps` to those of these rows, unless that table is empty."""
     k, d = centers.shape
     tile = aligned(d, DOUBLES, np.float64)
-    raw = aligned(k + SPARE_ROWS, DOUBLES, np.float64)
+    raw = aligned(k + 7, DOUBLES, np.float64)  # read in eights
     report = aligned(2, DOUBLES, np.float64)
     for start in range(0, len(X), DOUBLES):
         for lane in range(DOUBLES):
@@ -68,12 +79,15 @@ def cheapest(
             if not keep_labels:
                 labels[row] = as_int(report[0, lane])
             margins[row] = report[1, lane]
-            own = as_index(labels[row])
-            to_own = raw[own, lane]
-            for c in range(k if len(gaps) else 0):
-                gap = raw[c, lane] - to_own
-                if gap < gaps[own, c]:
-                    gaps[own, c] = gap
+
+        # Eight centres at a time, so that their distances stay in the nearest cache.
+        for first in range(0, k if len(gaps) else 0, 8):
+            for lane in range(min(DOUBLES, len(X) - start)):
+                own = as_int(labels[as_index(start + lane)])
+                own_gaps = load_down(raw, first * DOUBLES + lane) - raw[as_index(own), lane]
+                place = own * len(gaps) + first
+                least = minimum(own_gaps, load_some(gaps, place, k - first))
+                store_some(gaps, place, k - first, least)
 
 
 class Shares(NamedTuple):
@@ -202,7 +216,7 @@ def _arrive(
     X: Array, centers: Array, shares: Shares, lists: Shortlists, gaps: Array, share: int
 ) -> None:
     """Offer a share that has just come to its cluster to every other."""
-    row = shares.rows[share]
+    row = as_int(shares.rows[share])
     a = as_int(shares.clusters[share])
     to_own = distance(X, row, centers, a, False)
     for b in range(len(centers)):

@@ -69,3 +69,15 @@ def test_equal_sizes_split_no_row_and_prices_repeat_them(seed):
     assert (labels == places // 20).all()
     assert np.allclose(margins, costs[:, 1] - costs[:, 0])
     assert margins.min() > 1e-6
+
+
+@pytest.mark.parametrize("k", [1, 7, 8, 9, 41])
+def test_gaps_are_the_least_that_a_row_adds_by_moving(k):
+    X, centers, prices = noise(203, 3), noise(k, 3, 1), noise(k, 1, 2)[:, 0].copy()
+    labels = np.empty(203, np.int32)
+    _, gaps = module.measure(Points(X, None), centers, prices, labels, keep_labels=False)
+    raw = plain_distances(X, centers)
+    expected = np.full((k + 1, k + 1), np.inf)
+    np.minimum.at(expected[:k, :k], labels, raw - raw[np.arange(203), labels, None])
+    assert (labels == (raw + prices).argmin(axis=1)).all()
+    assert np.allclose(gaps, expected)
