@@ -21,11 +21,6 @@ from benchmarks.bench import (
 from tests.peaks import traced_peak
 from tests.server import npy
 
-BESIDE_PEER = [
-    ("overlapping", 20_000, 6, 20),
-    ("skewed", 20_000, 6, 20),
-    ("overlapping", 100_000, 2, 50),
-]
 MILLION = 1_000_000
 
 
@@ -43,10 +38,19 @@ def equal_sizes():
 
 
 def bounded_speed():
+    yield from beside_peer(("overlapping", 20_000, 6, 20), ("skewed", 20_000, 6, 20))
+
+
+def bounded_speed_large():
+    """The peer takes about six minutes."""
+    yield from beside_peer(("overlapping", 100_000, 2, 50))
+
+
+def beside_peer(*cases):
     from k_means_constrained import KMeansConstrained
 
     yield "Data", "Rows", "k-means-constrained", "Partita", "Speed", "Inertia", "Worst seed"
-    for kind, n, d, k in BESIDE_PEER:
+    for kind, n, d, k in cases:
         X = generate(kind, n, d, k)
         sizes = {"size_min": round(0.9 * n / k), "size_max": round(1.1 * n / k)}
         peer = timed(KMeansConstrained(k, n_init=1, random_state=0, **sizes).fit, X)
@@ -119,4 +123,4 @@ def territories():
             )
 
 
-SUITES = [equal_sizes, bounded_speed, bounded_million, territories]
+SUITES = [equal_sizes, bounded_speed, bounded_speed_large, bounded_million, territories]

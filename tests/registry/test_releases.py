@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from service.registry.artifact import from_artifact
 from tests.data import EIGHT
 from tests.releases.record import plotted
 from tests.server import Server, ok
 
-RELEASES = sorted((Path(__file__).parents[1] / "releases").glob("format-*"))
+FOLDER = Path(__file__).parents[1] / "releases"
+RELEASES = sorted(FOLDER.glob("format-*"))
 
 
 def assert_contains(answer, old, place):
@@ -133,3 +135,9 @@ def test_a_released_data_directory_opens_whole(tmp_path, release):
             assert_contains(plotted(api, url), charts, url)
         assert api.finished(answers["unfinished_job"])["state"] == "succeeded"
         assert api.fit(EIGHT, k=2, name="deleted")["version"] == 2
+
+
+def test_a_released_model_of_one_feature_has_breaks():
+    """0.1.0 fitted it, with k=3 and scale=standard, to 3, 4, 6, 21, 22, 26, 70, 74, 75, 79."""
+    model = from_artifact((FOLDER / "one-feature-1.joblib").read_bytes())
+    assert model.breaks == pytest.approx([(13 / 3 + 23) / 2, (23 + 74.5) / 2], rel=1e-12)
