@@ -48,6 +48,10 @@ class Invalid(PartitaError):
     """The request was understood, but its rows or options cannot be used."""
 
 
+class Unpacked(Invalid):
+    """No way was found to fit whole rows within the size bounds, though one may exist."""
+
+
 class TooLarge(PartitaError):
     """The request is past a stated limit."""
 

@@ -3,6 +3,9 @@
 from functools import partial
 
 from service.core import fitting
+from service.core.algorithms.contract import Fit
+from service.core.auto.plan import Plan
+from service.core.fitting import Labelling, Rows, Training
 from service.errors import Invalid, Notice
 from service.operations import ordering, planning
 from service.operations.admission import admitted
@@ -14,6 +17,7 @@ from service.operations.inheritance import inherited
 from service.operations.inputs import prepared_rows
 from service.operations.labelled import check_form
 from service.operations.numbering import numbered_after
+from service.operations.packing import until_packed
 from service.operations.publishing import answer, publish
 from service.operations.refit import from_old_centers
 from service.operations.upload import Request, allowance_of
@@ -47,21 +51,18 @@ def fit(request: Request[FitOptions], context: Context) -> Reply:
         order = ordering.order_values(request.sent, learnt.recipe, options, allowance)
 
         plan = plan_fit(rows, options, params.scaled(learnt.recipe), context, until=CHOSEN)
-        algorithm, params, selection, ready = plan
-        notices += selection.notices_for_fit if selection else []
+        notices += plan.selection.notices_for_fit if plan.selection else []
 
         rows = rows.under(context.run(options.seed, start=context.progress, end=FITTED))
-        training = fitting.training_rows(rows.sample, algorithm)
-        fitting.require_separable(rows, training, params.clusters or 1)
+        training = fitting.training_rows(rows.sample, plan.algorithm)
         sent = Sent(request.sent, learnt.recipe, rows.sample)
-        solve = partial(fitting.fit, rows, training, algorithm)
-        with admitted(algorithm.cost(training.points, params), algorithm, context):
-            fresh = solve(params, ready)
-            kept = from_old_centers(base, sent, fresh, solve, context) if base else None
-        fitted, labelling = kept or fresh
+        attempt = partial(_attempt, rows, training, sent, base, context)
+        most_k = min(options.k_max or context.settings.max_k, training.points.n)
+        plan, (fitted, labelling, is_kept), raised = until_packed(attempt, plan, most_k)
+        notices += raised
 
     solved = Solved(
-        options, learnt, text, rows, plan, training, fitted, labelling, bool(kept), notices
+        options, learnt, text, rows, plan, training, fitted, labelling, is_kept, notices
     )
     model = model_of(solved, request, context)
     means = ordering.cluster_means(model, order, labelling.assignment.labels, rows.sample.points)
@@ -80,6 +81,20 @@ def fit(request: Request[FitOptions], context: Context) -> Reply:
             lineage = context.registry.lineage(model.name)
             if reply := publish(following(lineage), lineage, assigned, request, context):
                 return reply
+
+
+def _attempt(
+    rows: Rows, training: Training, sent: Sent, base: Model | None, context: Context, plan: Plan
+) -> tuple[Fit, Labelling, bool]:
+    """Also says whether the fit from the base's centres was kept."""
+    algorithm, params, _, ready = plan
+    fitting.require_separable(rows, training, params.clusters or 1)
+    solve = partial(fitting.fit, rows, training, algorithm)
+    with admitted(algorithm.cost(training.points, params), algorithm, context):
+        fresh = solve(params, ready)
+        kept = from_old_centers(base, sent, fresh, solve, context) if base else None
+    fitted, labelling = kept or fresh
+    return fitted, labelling, bool(kept)
 
 
 def _check_request(request: Request[FitOptions], options: FitOptions) -> None:

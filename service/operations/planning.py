@@ -66,8 +66,7 @@ def _check_sizes(options: SelectOptions, sizes: Sizes) -> None:
     if sizes and options.the_metric.manhattan:
         others = ", ".join(name for name, metric in METRICS.items() if not metric.manhattan)
         raise Invalid(f"{sizes.in_words} cannot be used with metric=manhattan. Use {others}.")
-    if sizes.size_min and sizes.size_max and sizes.size_min > sizes.size_max:
-        raise Invalid(f"`size_min` is {sizes.size_min:g}, above `size_max` {sizes.size_max:g}.")
+    sizes.require_ordered()
 
 
 def resolved(

@@ -71,13 +71,31 @@ def test_bounds_narrow_the_choice_of_k(api):
     assert min(sizes(api.fit(np.vstack([rows, [[900, 900]]]), size_min=70, **QUICK))) >= 70
 
 
+def test_a_chosen_k_rises_until_the_rows_pack(api):
+    # They sum to 40, but no row fits beside one of 17.
+    options = {"weights": [17, 7, 6, 5, 5], "size_max": 20, **QUICK}
+    rows = [[0, 0], [0, 1], [50, 0], [50, 1], [51, 0]]
+    model = api.fit(rows, **options)
+    assert (model["selection"]["k"], model["k"], model["options"]["k"]) == (2, 3, 3)
+    assert max(cluster["weight"] for cluster in model["clusters"]) <= 20
+    assert "k_raised" in codes(model)
+    for fixed in {"k": 2}, {"k_max": 2}:
+        assert "No way was found" in problem(api.try_fit(rows, **fixed, **options), 422)
+
+
+def test_a_row_that_fills_a_cluster_by_weight_is_no_outlier(api):
+    model = api.fit(X, k=4, weights=[100] + [1] * 239, balance=0, **QUICK)
+    assert min(sizes(model)) == 1
+    assert "outlier_cluster" not in codes(model)
+
+
 @pytest.mark.parametrize(
     ("options", "words"),
     [
         ({"k": 3, "size_max": 50}, "3 x 50 at most is only 150"),
         ({"k_max": 3, "size_max": 50}, "3 x 50 at most is only 150"),
         ({"size_min": 241}, "1 x 241 at least"),
-        ({"size_min": 9, "size_max": 8}, "above `size_max`"),
+        ({"size_min": 9e6, "size_max": 8}, "9,000,000, above `size_max`"),
         ({"balance": 0, "metric": "manhattan"}, "metric=manhattan"),
         ({"balance": 0, "algorithm": "kmedians"}, "kmedians cannot use `balance`"),
         ({"size_max": 90, "algorithm": "auto"}, "auto cannot use `size_max`"),

@@ -10,26 +10,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.bounded.bounds import Load, Sizes, number, rounded_up
 from service.core.bounded.ladder import Rung, climb, ladder_to
+from service.core.bounded.load import Load, number
 from service.core.bounded.partition import Bounded
 from service.core.bounded.prices import interior_prices
-from service.core.bounded.rounding import Rounding, Whole
+from service.core.bounded.rounding import Rounding
 from service.core.bounded.search import EFFORTS, Search, step_work
+from service.core.bounded.sizes import Sizes, rounded_up
+from service.core.bounded.trace import BoundedPath
 from service.core.bounded.transport import LISTED_A_ROW
 from service.core.lloyd import Ending, Lloyd
-from service.core.placing import Placed
 from service.core.rows import Nearest, Points
 from service.core.states import Means
 from service.core.trace import Path
 from service.core.types import FLOAT_BYTES, Cost, EffortName, Floats, InitName, Ints
-from service.errors import Invalid
+from service.errors import Unpacked
 
 __all__ = ["Load", "Problem", "Sizes", "cost"]
 
 PRICE_REACH = 0.01  # of a row's mean cost: how far a price may move to clear the rows
-MOST_ROUNDINGS = 8
-LEAST_RECENTERING = 1e-3  # of the cost. A smaller gain is not worth the rows that it parts
 MANY_ROWS = 2**17  # from which a step of Lloyd has to be worth its while
 
 USUAL_STEPS = 30  # of Lloyd on all rows, with those on the samples
@@ -98,7 +97,7 @@ class Problem:
     ) -> Solved:
         best = rounding.whole(partition.centers, partition.flow)
         if self.load.weights is not None and not path and ending.converged:
-            best = self._recentered(best, rounding)
+            best = rounding.recentered(best)
         if not self.required.hold(best.loads):
             raise self._too_hard(best.loads)
 
@@ -109,30 +108,9 @@ class Problem:
         parted = np.count_nonzero(state.assign(self.points).labels != best.labels)
         return Solved(state, Nearest(best.labels, best.raw), ending, int(parted), path)
 
-    def _recentered(self, best: Whole, rounding: Rounding) -> Whole:
-        """Rounding moves the means, so go on with Lloyd's steps on whole rows while they gain."""
-        last = best
-        for _ in range(MOST_ROUNDINGS):
-            means = self._means_if_far(last)
-            if means is None or (last is not best and self.required.hold(best.loads)):
-                break
-            partition = Bounded(rounding.distinct, means, self.wanted, last.flow.prices)
-            last = rounding.whole(means, partition.flow)
-            best = min(best, last, key=rounding.rank)
-        means = self._means_if_far(best)
-        return best if means is None else rounding.about(means, best)
-
-    def _means_if_far(self, whole: Whole) -> Floats | None:
-        """None if the centres are as good, or a cluster has no mean."""
-        if not whole.loads.all():
-            return None
-        means = self.points.cluster_means(whole.labels)
-        gain = np.square(means - whole.centers).sum(axis=1) @ whole.loads
-        return means if gain > LEAST_RECENTERING * whole.cost else None
-
-    def _too_hard(self, loads: Floats) -> Invalid:
+    def _too_hard(self, loads: Floats) -> Unpacked:
         balance = np.abs(loads / loads.mean() - 1).max()
-        return Invalid(
+        return Unpacked(
             f"No way was found to hold {self.sizes.in_words} with k={self.k}, since a row's weight "
             f"cannot be split. The nearest had weights from {number(loads.min())} to "
             f"{number(loads.max())}, which is `balance`={rounded_up(balance)}. Use wider bounds, "
@@ -151,21 +129,6 @@ def _settle(partition: Bounded, lloyd: Lloyd, least_gain: float) -> Ending:
         if shifts @ partition.masses <= least_gain * partition.cost:
             return Ending(n_iter, converged=True)
     return Ending(lloyd.max_iter, converged=False)
-
-
-class BoundedPath(Path):
-    """A trace whose labels hold the bounds at every step."""
-
-    def __init__(self, start: Floats, rounding: Rounding) -> None:
-        super().__init__(start, rounding.rows.run)
-        self.rounding = rounding
-
-    def labels(self, centers: Floats, rows: Placed) -> Ints:
-        rounding = self.rounding
-        partition = Bounded(rounding.distinct, centers, rounding.wanted)
-        whole = rounding.whole(centers, partition.flow)
-        state = Means(centers, partition.prices)
-        return rows.assign(state, Nearest(whole.labels, whole.raw)).labels
 
 
 def cost(points: Points, k: int, effort: EffortName, starts: int) -> Cost:

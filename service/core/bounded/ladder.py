@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.bounded.bounds import Bounds
+from service.core.bounded.load import Bounds
 from service.core.bounded.partition import Bounded
 from service.core.rows import Points
 from service.core.seeding import random_rows

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from service.core.bounded.bounds import Bounds
+from service.core.bounded.load import Bounds
 from service.core.bounded.transport import transport
 from service.core.partition import Partition
 from service.core.rows import Points

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.bounded.bounds import Bounds, Load
+from service.core.bounded.load import Bounds, Load
+from service.core.bounded.partition import Bounded
 from service.core.bounded.repair import Repair, handicaps, lowest
 from service.core.bounded.transport import Flow, transport
 from service.core.rows import Points, count_distinct, group, merge_equal
@@ -17,6 +18,8 @@ PROBED_ROWS = 2**15  # among which copies are looked for
 HEAVY = 3  # times the mean weight. Many rows would have to move to make up for such a one
 MOST_PINNINGS = 16
 REPAIRED_ROWS = 256  # for each cluster: those nearest to a boundary
+MOST_ROUNDINGS = 8
+LEAST_RECENTERING = 1e-3  # of the cost. A smaller gain is not worth the rows that it parts
 NEAR_ENOUGH = 0.01  # of the mean load. Nearer than this, `balance=0` moves no row at random
 PATIENCE = 32  # steps of a repair that may gain nothing ...
 PATIENCE_ROWS = 2**17  # ... or so many over the rows that each step looks through ...
@@ -59,7 +62,28 @@ class Rounding:
             self._repair(centers, flow, labels)
         return self._measured(centers, labels, flow)
 
-    def about(self, centers: Floats, whole: Whole) -> Whole:
+    def recentered(self, best: Whole) -> Whole:
+        """Rounding moves the means, so go on with Lloyd's steps on whole rows while they gain."""
+        last = best
+        for _ in range(MOST_ROUNDINGS):
+            means = self._means_if_far(last)
+            if means is None or (last is not best and self.required.hold(best.loads)):
+                break
+            partition = Bounded(self.distinct, means, self.wanted, last.flow.prices)
+            last = self.whole(means, partition.flow)
+            best = min(best, last, key=self._rank)
+        means = self._means_if_far(best)
+        return best if means is None else self._about(means, best)
+
+    def _means_if_far(self, whole: Whole) -> Floats | None:
+        """None if the centres are as good, or a cluster has no mean."""
+        if not whole.loads.all():
+            return None
+        means = self.rows.cluster_means(whole.labels)
+        gain = np.square(means - whole.centers).sum(axis=1) @ whole.loads
+        return means if gain > LEAST_RECENTERING * whole.cost else None
+
+    def _about(self, centers: Floats, whole: Whole) -> Whole:
         """The same labels about other centres, priced by the rows that went with the flow."""
         went = whole.flow.labels()[self.places] == whole.labels
         sizes = np.bincount(whole.labels, went, len(centers))
@@ -72,7 +96,7 @@ class Rounding:
         loads = np.bincount(labels, self.rows.weights, len(centers))
         return Whole(centers, labels, raw, loads, float(raw @ self.rows.weights), flow)
 
-    def rank(self, whole: Whole) -> tuple[float, float, float]:
+    def _rank(self, whole: Whole) -> tuple[float, float, float]:
         """Lower is better: first by the bounds, and then by the cost."""
         loads = self._loads(whole.labels, whole.centers)
         missed = self.required.violations(whole.loads).max()

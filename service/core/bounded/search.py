@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from service.core.bounded.bounds import Bounds
 from service.core.bounded.ladder import Rung, from_cold
+from service.core.bounded.load import Bounds
 from service.core.bounded.partition import Bounded
 from service.core.bounded.swaps import after_swaps
 from service.core.lloyd import Ending, Lloyd

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.algorithms.contract import distance_work
+from service.core.explain.outliers import are_tiny
 from service.core.explain.profiles import Profiles, clusters_of, overall, profile, summary_of
 from service.core.explain.scores import LEAST_QUOTA, Clusters, Scored, Scores, score_clusters
 from service.core.explain.sketch import MOST_PLOTTED_ROWS, Sketch, sketch
 from service.core.fitting import Labelling, Rows
+from service.core.kernels.digest import ClusterTotals
 from service.core.observed import Summary, padded_width
 from service.core.rows import Points
 from service.core.types import FLOAT_BYTES, Floats, Units
@@ -51,7 +53,9 @@ def describe(rows: Rows, centers: Floats, labelling: Labelling, units: Units) ->
     profiles = profile(rows, centers, labelling, clusters, summary, units)
     plot = sketch(rows, labelling, scored)
     extremes = overall(summary.extremes)
-    return Description(scored.scores, profiles, extremes, plot, _about_outliers(profiles))
+    return Description(
+        scored.scores, profiles, extremes, plot, _about_outliers(profiles, labelling.totals)
+    )
 
 
 def score(
@@ -88,9 +92,12 @@ def _score(
     return clusters, scored
 
 
-def _about_outliers(profiles: Profiles) -> list[Notice]:
+def _about_outliers(profiles: Profiles, totals: ClusterTotals) -> list[Notice]:
+    """A row that weighs as much as a cluster is no outlier for having one."""
     sizes = profiles.sizes
-    tiny = np.flatnonzero((sizes <= TINY_SIZE) & (profiles.typical_rows[:, 0] >= 0))
+    tiny = np.flatnonzero(
+        (sizes <= TINY_SIZE) & are_tiny(totals) & (profiles.typical_rows[:, 0] >= 0)
+    )
     if not len(tiny) or sizes.mean() < USUAL_SIZE:
         return []
     rows = profiles.typical_rows[tiny]

@@ -59,7 +59,7 @@ def learn_norm(points: Points, centers: Floats, labelling: Labelling) -> Norm:
     """`points` are those of the labelling's sample."""
     if not len(centers):
         return Norm(np.empty(0), None)
-    is_tiny = _are_tiny(labelling.totals)
+    is_tiny = are_tiny(labelling.totals)
     rows = _ordinary_sample(labelling.assignment.labels, points.given_weights, is_tiny)
     labels, distances = (each[rows] for each in labelling.assignment)
 
@@ -97,7 +97,7 @@ def _ordinary_sample(labels: Ints, weights: Floats | None, is_tiny: Mask) -> Int
     return rows[:: len(rows) // SAMPLE_ROWS + 1]
 
 
-def _are_tiny(totals: ClusterTotals) -> Mask:
+def are_tiny(totals: ClusterTotals) -> Mask:
     """Below the root of the mean size, both by rows and by weight. The largest never is."""
     sizes_by_weight = totals.sizes.sum() * totals.weights / totals.weights.sum()
     return np.asarray(np.maximum(totals.sizes, sizes_by_weight) < np.sqrt(totals.sizes.mean()))

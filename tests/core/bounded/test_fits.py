@@ -1,6 +1,6 @@
 """k-means under bounds, with no server."""
 
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -105,8 +105,8 @@ def test_a_tight_packing_is_found(seed):
 
 
 def test_a_packing_that_is_not_found_gives_the_nearest_balance():
-    with pytest.raises(Invalid, match=r"from 10\.5 to 20, which is `balance`=0\.312"):
-        fit(noise(3, 2), k=2, weights=np.array([10, 10.5, 10]), balance=0.3)
+    with pytest.raises(Invalid, match=r"from 13 to 15\.5, which is `balance`=0\.0878"):
+        fit(noise(4, 2), k=2, weights=np.array([10, 7, 6, 5.5]), balance=0.05)
 
 
 def test_bounds_that_do_not_bind_change_nothing():
@@ -140,7 +140,8 @@ def test_the_search_can_be_cancelled():
         (Sizes(size_max=3), None, r"10 rows, but 3 x 3 at most is only 9\. Use `size_max` >= 4"),
         (Sizes(size_min=3.5), None, r"3 x 4 at least is 12\. Use `size_min` <= 3"),
         (Sizes(balance=0.1), None, r"3 x 3 at most is only 9\. Use `balance` >= 0\.2 "),
-        (Sizes(size_max=20), [30] + [1] * 9, "one row weighs 30"),
+        (Sizes(size_max=20), [30] + [1] * 9, r"one row weighs 30.* Use `size_max` >= 30\.$"),
+        (Sizes(size_max=11), [6] * 4 + [1] * 6, r"2 of its 4 heaviest .* least 12.* >= 12, or "),
         (Sizes(size_min=10), [30] + [1] * 9, r"leaves the others 4\.5 each, below 10"),
         (Sizes(size_max=7), [2] * 10, "3 x 6 at most is only 18"),
     ],
@@ -155,3 +156,24 @@ def test_bounds_narrow_the_range_of_k():
     assert Sizes(size_max=3).possible_ks(load, 1, 500) == range(334, 501)
     assert Sizes(size_min=90, size_max=300).possible_ks(load, 1, 500) == range(4, 12)
     assert Sizes(balance=0.1).possible_ks(Load(3, np.array([1.0, 1, 2])), 1, 9) == range(1, 3)
+    assert Sizes(size_max=10).possible_ks(Load(20, np.linspace(6, 7, 20)), 1, 99) == range(20, 21)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "weights", "words"),
+    [
+        (Sizes(size_max=0.5), None, r"any k from 1 to 10\..* Use `size_max` >= 1\.$"),
+        (Sizes(size_max=20), [30] + [1] * 9, r"any k .* Use `size_max` >= 30\.$"),
+        (Sizes(size_min=11), None, r"any k .* Use `size_min` <= 10\.$"),
+    ],
+)
+def test_bounds_that_suit_no_k_say_so(sizes, weights, words):
+    with pytest.raises(Invalid, match=words):
+        sizes.possible_ks(Load(10, weights and np.array(weights, float)), 1, 99)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_packing_has_a_cluster_as_heavy_as_the_crowd(seed):
+    weights = np.random.default_rng(seed).uniform(1, 2 + seed, 7)
+    best = min(np.bincount(labels, weights).max() for labels in product(range(3), repeat=7))
+    assert weights.max() <= Load(7, weights).crowd(3).load <= best * (1 + 1e-12)

@@ -2,82 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from service.core.types import Floats
+from service.core.bounded.load import ROUNDING, Bounds, Load, number
 from service.errors import Invalid
 
-ROUNDING = 1e-12  # the share by which a sum of weights may miss a bound, and so hold it
-LARGEST_WHOLE = 2.0**53
 NEARLY_EQUAL = 1e-3  # of a row's mean weight: loads so near their mean are as equal as need be
-
-
-class Bounds(NamedTuple):
-    """On the load of every cluster."""
-
-    low: float
-    high: float
-
-    def violations(self, loads: Floats) -> Floats:
-        """How far each load is outside."""
-        inside = np.clip(loads, self.low * (1 - ROUNDING), self.high * (1 + ROUNDING))
-        return np.asarray(np.abs(loads - inside))
-
-    def hold(self, loads: Floats) -> bool:
-        return not self.violations(loads).any()
-
-
-class Load:
-    """What is to be shared out: rows, or their weights."""
-
-    def __init__(self, n: int, weights: Floats | None) -> None:
-        self.n = n
-        self.weights = weights
-        self.total = float(n if weights is None else weights.sum())
-        self.lightest = 1.0 if weights is None else float(weights.min())
-        self.heaviest = 1.0 if weights is None else float(weights.max())
-
-    @cached_property
-    def unit(self) -> float:
-        """Every load is a multiple of this. 0 if the weights have no such unit."""
-        if self.weights is None or self.lightest == self.heaviest:
-            return self.lightest
-        if self.total < LARGEST_WHOLE and not (self.weights % 1).any():
-            return float(np.gcd.reduce(self.weights.astype(np.int64)))
-        return 0.0
-
-    def down(self, load: float) -> float:
-        """The nearest load at or below that rows can add up to."""
-        return self.unit * math.floor(load / self.unit * (1 + ROUNDING)) if self.unit else load
-
-    def up(self, load: float) -> float:
-        return self.unit * math.ceil(load / self.unit * (1 - ROUNDING)) if self.unit else load
-
-    def level(self, k: int) -> float:
-        """The mean load of k clusters, once each row that is above it has a cluster to itself."""
-        if self.weights is None or self.heaviest * k <= self.total:
-            return self.total / k
-        rising, sums = self._rising
-        heaviest = rising[-k:]
-        levels = sums[-k:] / np.arange(1, len(heaviest) + 1)
-        return float(levels[heaviest <= levels][-1])
-
-    @cached_property
-    def _rising(self) -> tuple[Floats, Floats]:
-        """The weights in order, and their running sums."""
-        rising = np.sort(np.asarray(self.weights))
-        return rising, rising.cumsum()
-
-    def in_words(self, load: float) -> str:
-        rows = "row" if load == 1 else "rows"
-        return f"{number(load)} {rows}" if self.weights is None else f"a weight of {number(load)}"
-
-
-def number(value: float) -> str:
-    return f"{value:,.10g}"
 
 
 @dataclass(frozen=True)
@@ -104,13 +35,20 @@ class Sizes:
     def in_words(self) -> str:
         return " and ".join(f"`{name}`={number(getattr(self, name))}" for name in self.names)
 
+    def require_ordered(self) -> None:
+        if self.size_min and self.size_max and self.size_min > self.size_max:
+            raise Invalid(
+                f"`size_min` is {number(self.size_min)}, above `size_max` {number(self.size_max)}."
+            )
+
     def required(self, load: Load, k: int) -> Bounds:
         """What k clusters must hold. Raises if they plainly cannot."""
         bounds = self._allowed(load, k)
         if fault := self._fault(load, k):
-            raise Invalid(
-                f"{self.in_words} cannot hold with k={k}: {fault}. {self._way_out(load, k)}"
-            )
+            way_out = self._way_out(load, k)
+            if (self.size_min or 0) <= load.total and load.heaviest <= (self.size_max or np.inf):
+                way_out += ", or another k"
+            raise Invalid(f"{self.in_words} cannot hold with k={k}: {fault}. Use {way_out}.")
         return bounds
 
     def wanted(self, load: Load, k: int) -> Bounds:
@@ -126,11 +64,16 @@ class Sizes:
 
     def possible_ks(self, load: Load, lowest: int, highest: int) -> range:
         """The first unbroken run of k between these that may hold. Raises if there is none."""
-        if self.size_max and (most := load.down(min(self.size_max, load.total))):
-            lowest = max(lowest, min(math.ceil(load.total / most * (1 - ROUNDING)), highest))
-        ks = range(lowest, max(min(highest, load.n), lowest) + 1)
-        first = next((k for k in ks if not self._fault(load, k)), lowest)
-        self.required(load, first)
+        highest = max(min(highest, load.n), lowest)
+        most = max(load.down(min(self.size_max or np.inf, load.total)), load.heaviest)
+        fewest = math.ceil(load.total / most * (1 - ROUNDING))
+        ks = range(min(max(fewest, lowest), highest), highest + 1)
+        first = next((k for k in ks if not self._fault(load, k)), None)
+        if first is None:
+            raise Invalid(
+                f"{self.in_words} cannot hold with any k from {lowest:,} to {highest:,}. With "
+                f"k={ks[0]}, {self._fault(load, ks[0])}. Use {self._way_out(load, ks[0])}."
+            )
         return range(first, next((k for k in ks if k > first and self._fault(load, k)), ks.stop))
 
     def _allowed(self, load: Load, k: int) -> Bounds:
@@ -157,6 +100,12 @@ class Sizes:
                 f"{total}, and one row weighs {number(load.heaviest)}, but a cluster may hold at "
                 f"most {number(high)}"
             )
+        if (crowd := load.crowd(k)).load > high * (1 + ROUNDING):
+            return (
+                f"{total}, and {crowd.sharing:,} of its {crowd.among:,} heaviest rows must share a "
+                f"cluster. They weigh at least {number(crowd.load)}, but it may hold at most "
+                f"{number(high)}"
+            )
         if load.level(k) < low * (1 - ROUNDING):
             return (
                 f"{total}, but its heaviest rows fill clusters of their own, which leaves the "
@@ -166,7 +115,7 @@ class Sizes:
 
     def _way_out(self, load: Load, k: int) -> str:
         mean = load.total / k
-        least_high = max(load.up(mean), load.heaviest)
+        least_high = max(load.up(mean), load.crowd(k).load)
         most_low = load.down(load.level(k))
         least_balance = max(least_high / mean - 1, 1 - most_low / mean)
         ways = []
@@ -176,7 +125,7 @@ class Sizes:
             ways.append(f"`size_max` >= {number(least_high)}")
         if self.balance and self.balance < least_balance:
             ways.append(f"`balance` >= {rounded_up(least_balance)} (or 0, for as equal as can be)")
-        return f"Use {' and '.join(ways) or 'wider bounds'}, or another k."
+        return " and ".join(ways) or "wider bounds"
 
 
 def rounded_up(share: float) -> str:
