@@ -43,6 +43,7 @@ class Rounding:
         self.load = load
         self.required = required
         self.wanted = wanted
+        self.patience_rows = PATIENCE_ROWS
         # A row that outweighs the bound fills a cluster. Only `balance=0` allows one.
         self.weights = rows.weights
         if load.heaviest > wanted.high:
@@ -160,7 +161,10 @@ class Rounding:
         low = max(self.wanted.low - leeway, self.required.low)
         roughly = Bounds(low, min(self.wanted.high + leeway, self.required.high))
         if not roughly.hold(repair.loads):
-            repair.descend(self.wanted, max(PATIENCE_ROWS // max(len(near), FEW_ROWS), PATIENCE))
+            steps = self.patience_rows // max(len(near), FEW_ROWS)
+            repair.descend(self.wanted, max(steps, PATIENCE))
+            if not self.required.hold(repair.loads):  # other centres seldom make the weights fit
+                self.patience_rows //= 4
             repair.cheapen(self.wanted)
         labels[near] = repair.labels
 
