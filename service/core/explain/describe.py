@@ -95,10 +95,12 @@ def _score(
 def _about_outliers(profiles: Profiles, totals: ClusterTotals) -> list[Notice]:
     """A row that weighs as much as a cluster is no outlier for having one."""
     sizes = profiles.sizes
+    if not len(sizes) or sizes.mean() < USUAL_SIZE:
+        return []
     tiny = np.flatnonzero(
         (sizes <= TINY_SIZE) & are_tiny(totals) & (profiles.typical_rows[:, 0] >= 0)
     )
-    if not len(tiny) or sizes.mean() < USUAL_SIZE:
+    if not len(tiny):
         return []
     rows = profiles.typical_rows[tiny]
     shown = ", ".join(f"row {row + 1}" for row in np.sort(rows[rows >= 0])[:SHOWN_ROWS])
