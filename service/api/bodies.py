@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
 from fastapi import Request
 from python_multipart.multipart import parse_options_header
 
+from service.api.spare import Spare
 from service.errors import Cancelled, PartitaError, TooLarge
 from service.operations.context import Context
 from service.schemas.options import FormatName
@@ -58,7 +58,8 @@ class Buffer:
     NumPy's memory, whose huge pages make the fit faster.
     """
 
-    def __init__(self, format: FormatName | None = None, max_size: int = 0) -> None:
+    def __init__(self, spare: Spare, format: FormatName | None = None, max_size: int = 0) -> None:
+        self.spare = spare
         self.array_size = max_size if format == "npy" else 0
         self.stream = io.BytesIO()
         self.array: memoryview | None = None
@@ -68,7 +69,7 @@ class Buffer:
         end = self.size + len(chunk)
         # Not before the bytes have come: a declared length alone must cost no memory.
         if self.array is None and self.array_size and end > LARGE_NPY_BYTES:
-            self.array = np.empty(self.array_size, np.uint8).data
+            self.array = self.spare.take(self.array_size)
             self.array[: self.size] = self.stream.getvalue()
             self.stream.close()
         if self.array is None:
@@ -91,6 +92,7 @@ class Inflow:
         self.request = request
         self.format = format
         self.context = context
+        self.spare: Spare = request.scope["service"].spare
         self.received = 0
         self.declared = declared_length(request)
         check_length(self.declared, format, context.settings)

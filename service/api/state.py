@@ -13,6 +13,7 @@ from uvicorn.config import STARTUP_FAILURE
 
 from service.api.lanes import Lane
 from service.api.problems import problem_of
+from service.api.spare import Spare
 from service.budget import Claim, Memory
 from service.core.kernels.compiler import compile_all
 from service.core.run import use_threads
@@ -30,6 +31,7 @@ from service.settings import Settings
 ASSURED_BYTES = 2**18
 SHORT_WORK_QUEUE = 256  # places beyond PARTITA_MAX_QUEUE, in the lanes whose work is short
 RECYCLED_BYTES = 2**23
+SPARE_SHARE = 1 / 8  # of the memory budget, and on top of it
 
 
 class Service:
@@ -40,6 +42,7 @@ class Service:
         self.settings = settings
         self.registry = Registry(settings)
         self.memory = Memory(settings)
+        self.spare = Spare(int(SPARE_SHARE * self.memory.budget))
         queue = Queue(self.registry, settings)
         self.runner = Runner(queue, self.memory, settings, perform, problem_of)
         self.jobs = Jobs(queue, settings, self.runner.wake)

@@ -40,7 +40,7 @@ async def receive_upload(request: Request, context: Context, wanted: Wanted) -> 
         charset = form.charset
         fields += form.fields
     else:
-        buffer = Buffer(stated_format, inflow.declared)
+        buffer = Buffer(inflow.spare, stated_format, inflow.declared)
         await inflow.read_into(buffer)
         body = buffer.body()
         charset = sent.charset
@@ -94,7 +94,7 @@ class Form:
         self.header_name = b""
         self.header_value = b""
         self.name = ""
-        self.content = Buffer()
+        self.content = Buffer(self.inflow.spare)
 
     def _add_to_header_name(self, data: bytes, start: int, end: int) -> None:
         self.header_name += data[start:end]
@@ -114,7 +114,7 @@ class Form:
             sent = content_type(self.headers.get(b"content-type", b""))
             self.format = _format_by_name(self.headers[b"content-disposition"]) or sent.format
             self.charset = sent.charset
-            self.file = Buffer(self.format, self.inflow.declared)
+            self.file = Buffer(self.inflow.spare, self.format, self.inflow.declared)
             self.content = self.file
         elif self.name == "file" or (b"filename" in disposition and not _is_json_text(self.name)):
             raise Invalid("Send one file, in the part named `file`: `curl -F file=@rows.csv`.")
