@@ -4,18 +4,21 @@ These functions run wherever their block is held. Only their results travel.
 """
 
 from functools import reduce
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 
 from service.core.kernels import sums as kernels
 from service.core.kernels.nearest import own_distances
-from service.core.rows import Block, Nearest
-from service.core.rows.blocks import SCREENING_WORK, spans_by_work
-from service.core.rows.codebook import Codebook
+from service.core.rows import Block, Blocks, Nearest, Points
+from service.core.rows.blocks import ONES, SCREENING_WORK, find_nearest, spans_by_work
+from service.core.rows.codebook import Codebook, codebook_for
 from service.core.types import Floats, Ints
 
 NO_STEP = -1
+
+_steps = count()
 
 
 class Checkpoint(NamedTuple):
@@ -25,6 +28,16 @@ class Checkpoint(NamedTuple):
     manhattan: bool
     step: int  # unique to these centres
     codebook: Codebook | None = None
+
+    @staticmethod
+    def at(points: Blocks, centers: Floats) -> "Checkpoint":
+        """A new step, which no block has labels for yet."""
+        if isinstance(points, Points):
+            points.room()
+        manhattan = points.metric.manhattan
+        return Checkpoint(
+            centers, manhattan, next(_steps), codebook_for(points.n, centers, manhattan)
+        )
 
 
 class Change(NamedTuple):
@@ -98,8 +111,12 @@ def _relabel_rows(block: Block, checkpoint: Checkpoint, drift: Floats, has_label
 
 
 def labels_of(block: Block, checkpoint: Checkpoint) -> Ints:
-    if block.step != checkpoint.step:
-        relabel(block, checkpoint, np.zeros(len(checkpoint.centers)), NO_STEP)
+    centers, manhattan, step, codebook = checkpoint
+    if block.step != step:
+        block.make_room()
+        block.step = block.raw = None
+        find_nearest(block, centers, manhattan, codebook, block.labels, block.margins)
+        block.step = step
     return block.labels
 
 
@@ -113,6 +130,12 @@ def nearest(block: Block, checkpoint: Checkpoint) -> Nearest:
 def costs(block: Block, checkpoint: Checkpoint) -> Floats:
     labels, raw = nearest(block, checkpoint)
     return kernels.totals(labels, raw, block.weights, len(checkpoint.centers))
+
+
+def masses_and_costs(block: Block, checkpoint: Checkpoint) -> Floats:
+    labels = labels_of(block, checkpoint)
+    masses = kernels.totals(labels, block.weights, ONES[: block.n], len(checkpoint.centers))
+    return np.array([masses, costs(block, checkpoint)])
 
 
 def measure(block: Block, checkpoint: Checkpoint, whole: Nearest) -> Floats:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import count
 from operator import add
 from typing import cast
 
@@ -13,15 +12,12 @@ from service.core.block_labels import NO_STEP, Change, Checkpoint, FarRows
 from service.core.kernels import sums as kernels
 from service.core.kernels.steps import HAS_SETTLED, N_ITER, Rule
 from service.core.rows import Blocks, Nearest, Points, distinct_rows
-from service.core.rows.codebook import codebook_for
 from service.core.short_steps import shared_state, step_together
 from service.core.types import Floats, Ints
 
 # A cluster whose spread is under this share of its distance from zero is tight: the rounding of
 # plain sums shows in its inertia, and may put its mean outside its rows.
 TIGHT = 1e-10
-
-_steps = count()
 
 
 class Partition:
@@ -43,8 +39,6 @@ class Partition:
         self._drift = np.zeros(len(centers))
         self._changed = np.zeros(len(centers), np.int32)
         self.checkpoint = Checkpoint(centers, self.manhattan, NO_STEP)
-        if isinstance(points, Points):
-            points.room()
         if not is_lazy:
             self._relabel(NO_STEP)
 
@@ -109,6 +103,7 @@ class Partition:
         Returns the last step's number, and whether the centres have settled.
         """
         points = cast(Points, self.points)
+        points.room()
         if any(block.step != self.checkpoint.step for block in points.blocks):
             self._clear_sums()
             for block in points.blocks:
@@ -179,8 +174,7 @@ class Partition:
         means[tight] = self.centers[tight] + offsets[tight]
 
     def _start_step(self) -> None:
-        codebook = codebook_for(self.points.n, self.centers, self.manhattan)
-        self.checkpoint = Checkpoint(self.centers, self.manhattan, next(_steps), codebook)
+        self.checkpoint = Checkpoint.at(self.points, self.centers)
         self._cost = self._costs = self._rows = None
         self._changed.fill(0)
 

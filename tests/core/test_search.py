@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
 
+from service.core.block_labels import Checkpoint
 from service.core.lloyd import Lloyd
 from service.core.momentum import KMEANS_MOMENTUM
 from service.core.partition import Partition
@@ -87,8 +88,9 @@ def test_a_sampled_search_is_about_as_good_as_restarts_on_all_rows(kind, effort)
 @pytest.mark.parametrize("kind", HARD)
 def test_a_coreset_costs_what_all_rows_do(kind):
     X = HARD[kind](40_000, 4, 0)
-    pilot = sampling.pilot_fit(Points(X, None), 5, Lloyd(30, 0), "kmeans_pp")
-    coreset = sampling.coreset(pilot, 8000)
+    points = Points(X, None)
+    pilot = sampling.pilot_fit(points, 5, Lloyd(30, 0), "kmeans_pp")
+    coreset = sampling.coreset(points, Checkpoint.at(points, pilot.centers), 8000)
     assert coreset.n < 8400
     for centers in (pilot.centers, X[:5]):
         expected = plain_distances(X, centers).min(1).sum()

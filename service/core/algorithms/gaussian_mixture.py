@@ -183,7 +183,7 @@ def _sample(points: Points, pilot: Partition) -> Points:
     k = len(pilot.centers)
     if points.n <= 2 * _sample_size(k):
         return points
-    sample = coreset(pilot, _sample_size(k))
+    sample = coreset(points, pilot.checkpoint, _sample_size(k))
     return sample if count_distinct(sample, k) == k else points
 
 

@@ -61,9 +61,9 @@ def doubtful_rows(drift: Vector, labels: Indices, margins: OutVector) -> Array:
     doubtful = np.empty(len(labels), np.int32)
     count = 0
     for i in range(len(labels)):
-        margins[i] -= drift[as_index(max(labels[i], 0))]
+        margin = margins[i] = margins[i] - drift[as_index(max(labels[i], 0))]
         doubtful[as_index(count)] = i  # kept only if the count moves on, which spares a branch
-        count += 1 if margins[i] <= 0 else 0
+        count += 1 if margin <= 0 else 0
     return doubtful[:count]
 
 

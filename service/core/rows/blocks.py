@@ -19,6 +19,9 @@ from service.core.run import Run
 from service.core.types import Floats, Ints, Moments
 
 BLOCK_CELLS = 2**17  # 1 MB, about a core's cache
+# Threads lose time whenever they hand over the GIL, so a long table has larger blocks.
+AMPLE_BLOCKS = 16
+MOST_BLOCK_CELLS = 2**20
 LEAST_BLOCK_ROWS = 2**11  # enough to repay laying out the centres for each block
 MOST_BLOCK_ROWS = 2**15  # so that narrow rows are shared among threads too
 
@@ -30,6 +33,7 @@ EXACT_WORK = 2**30  # in float64
 MOST_SCANNED_CENTERS = 2**8  # of one feature. Past this, a binary search among them is quicker
 
 _ROW_NUMBERS = np.arange(MOST_BLOCK_ROWS, dtype=np.int32)
+ONES = np.ones(MOST_BLOCK_ROWS)
 _NO_LABELS = np.empty(0, np.int32)
 
 
@@ -41,7 +45,8 @@ def spans(n: int, d: int) -> list[slice]:
     """The blocks of an (n, d) table: one, or an even number of equal ones."""
     if n <= LEAST_BLOCK_ROWS:
         return [slice(0, n)] if n else []
-    rows = min(max(BLOCK_CELLS // d, LEAST_BLOCK_ROWS), MOST_BLOCK_ROWS)
+    cells = min(max(n * d / AMPLE_BLOCKS, BLOCK_CELLS), MOST_BLOCK_CELLS)
+    rows = min(max(math.ceil(cells / d), LEAST_BLOCK_ROWS), MOST_BLOCK_ROWS)
     count = math.ceil(n / rows)
     if count > 1:
         count += count % 2
@@ -76,10 +81,13 @@ class Block:
     def span(self) -> slice:
         return slice(self.start, self.start + self.n)
 
-    def forget_labels(self) -> None:
+    def make_room(self) -> None:
         if len(self.labels) != self.n:  # `Points` gives its blocks room itself
             self.labels = np.empty(self.n, np.int32)
             self.margins = np.empty(self.n)
+
+    def forget_labels(self) -> None:
+        self.make_room()
         self.labels.fill(sums.UNCOUNTED)
         self.margins.fill(0)
 
@@ -113,15 +121,26 @@ def nearest_in_block(
     if d == 1 and k > MOST_SCANNED_CENTERS:
         return _nearest_on_line(block.values, centers, manhattan)
     labels = np.empty(block.n, np.int32)
-    margins = np.empty(block.n)
+    find_nearest(block, centers, manhattan, codebook, labels, np.empty(block.n))
+    return Nearest(labels, own_distances(block.values, labels, centers, manhattan))
+
+
+def find_nearest(
+    block: Block,
+    centers: Floats,
+    manhattan: bool,
+    codebook: Codebook | None,
+    labels: Ints,
+    margins: Floats,
+) -> None:
+    """Fill in each row's label and margin."""
     for rows in spans_by_work(block.n, centers, SCREENING_WORK):
         block.run.check()
         numbers = _ROW_NUMBERS[rows]
         if codebook:
-            labels[rows], _ = codebook.nearest(block.values, numbers)
+            labels[rows], margins[rows] = codebook.nearest(block.values, numbers)
         else:
             nearest(block.values, numbers, centers, manhattan, labels[rows], margins[rows])
-    return Nearest(labels, own_distances(block.values, labels, centers, manhattan))
 
 
 def _nearest_on_line(values: Floats, centers: Floats, manhattan: bool) -> Nearest:

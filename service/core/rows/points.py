@@ -16,7 +16,7 @@ from service.core.metrics import EUCLIDEAN, Metric
 from service.core.rows.blocks import (
     BLOCK_CELLS,
     EXACT_WORK,
-    MOST_BLOCK_ROWS,
+    ONES,
     ROW_WORK,
     Block,
     Nearest,
@@ -43,7 +43,6 @@ LEAST_PART_ROWS = 8  # for each cluster, to repay making and merging a part's ta
 # the GIL are slower than one.
 LEAST_SIDE_BY_SIDE_WORK = 24_000
 
-_ONES = np.ones(MOST_BLOCK_ROWS)
 _NO_WEIGHTS = np.empty(0)
 
 
@@ -187,7 +186,7 @@ class Points(Blocks):
 
     def _block(self, rows: slice) -> Block:
         values = self.values[rows]
-        weights = _ONES[: len(values)] if self.given_weights is None else self.given_weights[rows]
+        weights = ONES[: len(values)] if self.given_weights is None else self.given_weights[rows]
         return Block(rows.start, values, weights, self.run)
 
     def stream(

@@ -5,6 +5,7 @@ coreset is searched in their place. Where the budget affords no search even of t
 is followed by mini-batches.
 """
 
+from service.core.block_labels import Checkpoint
 from service.core.lloyd import Lloyd
 from service.core.partition import Partition
 from service.core.rows import Blocks, Points
@@ -44,10 +45,16 @@ def search(
     pilot = pilot_fit(points, int(min(k, budget.pilot_centers)), lloyd, init)
     pilot_has_k = len(pilot.centers) == k
     if pilot_has_k and not starts and not could_improve(pilot):
-        return pilot
+        pilot = Partition(points, pilot.centers)
+        pilot.move_to(lloyd.recenter(pilot))
+        if not could_improve(pilot):  # the sample may have missed some far rows
+            return pilot
+        checkpoint = pilot.checkpoint
+    else:
+        checkpoint = Checkpoint.at(points, pilot.centers)
 
-    on_coreset = LocalSearch(coreset(pilot, size), k, lloyd, budget.on_coreset, init)
-    first = pilot.means() if pilot_has_k else None
+    on_coreset = LocalSearch(coreset(points, checkpoint, size), k, lloyd, budget.on_coreset, init)
+    first = pilot.centers if pilot_has_k else None
     return Partition(points, on_coreset.best(starts, first).centers)
 
 

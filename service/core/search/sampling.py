@@ -1,8 +1,10 @@
 """Stand-ins for rows that are too many to search: a pilot fit, a coreset and mini-batches."""
 
+from operator import add
+
 import numpy as np
 
-from service.core.block_labels import Checkpoint, nearest
+from service.core.block_labels import Checkpoint, masses_and_costs, nearest
 from service.core.kernels.draws import sensitivities
 from service.core.lloyd import Lloyd
 from service.core.partition import Partition
@@ -23,26 +25,22 @@ OVERSHOOT = 0.5  # how far past the means each step but the last goes
 DAMPING = 0.25
 
 
-def pilot_centers(points: Blocks, k: int, lloyd: Lloyd, init: InitName) -> Floats:
-    """From a quick search of a small sample."""
-    sample = points.sample(max(PILOT_ROWS, PILOT_ROWS_PER_CLUSTER * k))
-    return LocalSearch(sample, k, lloyd, PILOT, init).best().centers
-
-
 def pilot_fit(points: Blocks, k: int, lloyd: Lloyd, init: InitName) -> Partition:
-    return Partition(points, pilot_centers(points, k, lloyd, init))
+    """A quick search of a small sample."""
+    sample = points.sample(max(PILOT_ROWS, PILOT_ROWS_PER_CLUSTER * k))
+    return LocalSearch(sample, k, lloyd, PILOT, init).best()
 
 
-def coreset(pilot: Partition, size: int) -> Points:
+def coreset(points: Blocks, pilot: Checkpoint, size: int) -> Points:
     """A weighted sample that keeps outliers and small clusters (Bachem, Lucic and Krause 2017).
 
     Half is drawn by distance to the pilot's centres, and half evenly from their clusters.
     """
-    per_raw = size / 2 / (pilot.cost or 1)
-    per_cluster = size / 2 / np.count_nonzero(pilot.masses)
-    per_row = per_cluster / np.where(pilot.masses > 0, pilot.masses, 1)
-    seed = pilot.points.run.rng.random()
-    return pilot.points.gather(_by_sensitivity, pilot.checkpoint, per_raw, per_row, seed)
+    masses, costs = points.reduce(add, masses_and_costs, pilot, cells=2 * len(pilot.centers))
+    per_raw = size / 2 / (costs.sum() or 1)
+    per_cluster = size / 2 / np.count_nonzero(masses)
+    per_row = per_cluster / np.where(masses > 0, masses, 1)
+    return points.gather(_by_sensitivity, pilot, per_raw, per_row, points.run.rng.random())
 
 
 def _by_sensitivity(

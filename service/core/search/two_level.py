@@ -16,7 +16,7 @@ from service.core.lloyd import Lloyd
 from service.core.rows import Points, group
 from service.core.run import Run
 from service.core.search.local import LEAST_SEEDING_ROWS
-from service.core.search.sampling import pilot_centers
+from service.core.search.sampling import pilot_fit
 from service.core.seeding import kmeans_pp
 from service.core.types import Floats, Ints
 
@@ -67,7 +67,7 @@ def two_level_start(
     points: Points, k: int, lloyd: Lloyd, group_centers: int = GROUP_CENTERS
 ) -> Floats:
     """(k, d). If there were too few seeds, some come twice, and Lloyd separates them."""
-    pilot = pilot_centers(points, math.ceil(k / group_centers), lloyd, "kmeans_pp")
+    pilot = pilot_fit(points, math.ceil(k / group_centers), lloyd, "kmeans_pp").centers
     groups = _groups(points, pilot)
     seeds = _best_seeds(points, groups, k)
     centers = points.run.map(lambda g: groups[g].settled(seeds[g], lloyd), range(len(groups)))
