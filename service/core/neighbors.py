@@ -17,6 +17,7 @@ from service.core.kernels.tree import (
     END,
     RIGHT,
     START,
+    STEPS_LEFT,
     STOP,
     TILE,
     new_cursor,
@@ -99,7 +100,7 @@ class Tree:
         run.map(put, self.batches_of(COPIED_TILES))
         return result
 
-    def walk(self, search: Callable[..., int], tiles: range, run: Run, *arguments: Any) -> int:
+    def walk(self, search: Callable[..., None], tiles: range, run: Run, *arguments: Any) -> int:
         """Run a walk's kernel for these tiles of queries, and count its steps."""
         most_steps = max(CALL_CELLS // (self.values.shape[1] + ROW_OVERHEAD), 1)
         tree = self.values, self.nodes, self.boxes, self.manhattan
@@ -107,7 +108,9 @@ class Tree:
         steps = 0
         while cursor[TILE] < cursor[END]:
             run.check()
-            steps += search(cursor, most_steps, *tree, *arguments)
+            cursor[STEPS_LEFT] = most_steps
+            search(cursor, *tree, *arguments)
+            steps += most_steps - int(cursor[STEPS_LEFT])
         return steps
 
     def nearest(self, queries: "Tree", count: int, run: Run, radius: float = np.inf) -> Neighbors:
@@ -243,6 +246,8 @@ def _no_neighbors(queries: int, count: int, radius: float) -> Neighbors:
 
 def _sort(heaps: Neighbors, run: Run) -> None:
     queries, count = heaps.rows.shape
+    if count <= searches.LONGEST_LIST:  # they are in order
+        return
     step = max(CALL_CELLS // (count * ROW_OVERHEAD), 1)
     for first in range(0, queries, step):
         run.check()

@@ -320,17 +320,54 @@ def filled(_: Any, like: Any, value: Any) -> Any:
 
 
 @intrinsic
+def eight_of(_: Any, value: Any) -> Any:
+    """The value in every lane of a vector such as `load_eight` gives."""
+    lanes = Lanes(types.float64, 8)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return _broadcast(context, builder, values[0], value, lanes)
+
+    return lanes(value), generate
+
+
+def _added_in_pairs(builder: Any, vector: Any, down_to: int) -> Any:
+    while (count := vector.type.count) > down_to:
+        halves = (_shuffle(builder, vector, vector, list(range(i, count, 2))) for i in (0, 1))
+        vector = builder.fadd(*halves)
+    return vector
+
+
+@intrinsic
 def total(_: Any, lanes: Any) -> Any:
     """The lanes' sum, by pairs of neighbours, as NumPy adds."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        vector = values[0]
-        while (count := vector.type.count) > 1:
-            halves = (_shuffle(builder, vector, vector, list(range(i, count, 2))) for i in (0, 1))
-            vector = builder.fadd(*halves)
+        vector = _added_in_pairs(builder, values[0], down_to=1)
         return builder.extract_element(vector, ir.IntType(32)(0))
 
     return lanes.dtype(lanes), generate
+
+
+@intrinsic
+def shifted(_: Any, earlier: Any, lanes: Any) -> Any:
+    """Each lane moves up by one, and the last of `earlier` comes first."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        order = list(range(lanes.count - 1, 2 * lanes.count - 1))
+        return _shuffle(builder, values[0], values[1], order)
+
+    return lanes(earlier, lanes), generate
+
+
+@intrinsic
+def totals_of_eights(_: Any, array: Any, offset: Any) -> Any:
+    """The `total` of each of eight successive runs of eight values."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        vector = builder.load(_address(context, builder, array, values[0], values[1], 64), align=4)
+        return _added_in_pairs(builder, vector, down_to=8)
+
+    return Lanes(array.dtype, 8)(array, types.intp), generate
 
 
 def _folding(combine: Callable[..., Any]) -> Any:

@@ -1,7 +1,7 @@
 """Walks among a k-d tree's own rows, within one radius: their weight, and their links.
 
-They pause and count steps as those of `searches` do. A set of one tile's rows is a word with a bit
-for each, so rows are handled singly only where rounding leaves a distance in doubt.
+A set of one tile's rows is a word with a bit for each, so rows are handled singly only where
+rounding leaves a distance in doubt.
 """
 
 import numpy as np
@@ -36,19 +36,20 @@ from service.core.kernels.lanes import (
 )
 from service.core.kernels.tiles import MANHATTAN, SQUARED, add_term, aligned, distance
 from service.core.kernels.tree import (
-    END,
     RIGHT,
     SLACK,
     START,
     STOP,
     TILE,
     WAITING,
-    advance_if_done,
+    has_node,
+    has_tile,
     lanes_before,
     lanes_covering,
     lanes_reaching,
     pop,
     push_children,
+    spend,
 )
 
 UNKNOWN = -1  # as a root
@@ -110,7 +111,6 @@ def _add_to_lanes(totals: Array, first: int, lanes: int, amount: float) -> None:
 @kernel
 def weigh_neighbors(
     cursor: OutIndices,
-    most_steps: int,
     X: Matrix,
     nodes: IndexTable,
     boxes: Matrix,
@@ -123,24 +123,22 @@ def weigh_neighbors(
     unopened_rows: int,
     inside: OutVector,
     doubtful: OutVector,
-) -> int:
+) -> None:
     """Add to `inside` the weight within each row's radius, until it is enough.
 
     A node of up to `unopened_rows` that the radius may cut is not opened: its weight is added to
     `doubtful`. Those two and `weights` are padded to whole tiles.
     """
     out = aligned(DOUBLES, DOUBLES, np.float64)
-    steps = 0
-    while cursor[TILE] < cursor[END] and steps < most_steps:
+    while has_tile(cursor):
         tile = tiles[cursor[TILE]]
         first = cursor[TILE] * DOUBLES
-        while cursor[WAITING] and steps < most_steps:
+        while has_node(cursor):
             lacking = ~lanes_within(enough - load(inside, first), 0) & lanes_before(len(X), first)
             if not lacking:
                 cursor[WAITING] = 0
                 break
             node = pop(cursor)
-            steps += 1
             reaching = lacking & lanes_reaching(tile, radius, boxes, node, manhattan)
             if not reaching:
                 continue
@@ -154,15 +152,13 @@ def weigh_neighbors(
             if is_unopened:
                 _add_to_lanes(doubtful, first, cutting, node_weights[node])
                 continue
-            steps += popcount(cutting)
+            spend(cursor, popcount(cutting))
             _measure_lanes(tiles[start // DOUBLES], tile, cutting, manhattan, out)
             while cutting:
                 row = first + lowest_bit(cutting)
                 cutting &= cutting - 1
                 near = _rows_near(out, X, row, start, manhattan, radius)
                 inside[as_index(row)] += quick_total(if_set(near, load(weights, start), 0))
-        advance_if_done(cursor)
-    return steps
 
 
 @kernel
@@ -255,7 +251,6 @@ def _shared_root(nodes: Array, node: int, groups: Array, parents: Array, joined:
 @kernel
 def link_neighbors(
     cursor: OutIndices,
-    most_steps: int,
     X: Matrix,
     nodes: IndexTable,
     boxes: Matrix,
@@ -265,20 +260,18 @@ def link_neighbors(
     groups: Hashes,
     parents: OutIndices,
     joined: OutIndices,
-) -> int:
+) -> None:
     """Unite each group with those of earlier leaves that come within the radius.
 
     `joined` marks the nodes whose rows are known to be all in one component. Threads share it and
     the forest: what either says stays true, so a stale reading only costs time.
     """
     out = aligned(DOUBLES, DOUBLES, np.float64)
-    steps = 0
-    while cursor[TILE] < cursor[END] and steps < most_steps:
+    while has_tile(cursor):
         tile = tiles[cursor[TILE]]
         first = cursor[TILE] * DOUBLES
-        while cursor[WAITING] and steps < most_steps:
+        while has_node(cursor):
             node = pop(cursor)
-            steps += 1
             start = as_int(nodes[node, START])
             if start >= first:
                 continue
@@ -292,7 +285,7 @@ def link_neighbors(
             if nodes[node, RIGHT]:
                 push_children(cursor, tile, nodes, boxes, node)
                 continue
-            steps += popcount(lanes)
+            spend(cursor, popcount(lanes))
             _measure_lanes(tiles[start // DOUBLES], tile, lanes, manhattan, out)
             while lanes:
                 leader = first + lowest_bit(lanes)
@@ -307,5 +300,3 @@ def link_neighbors(
                     other = start + lowest_bit(near)
                     near &= ~as_int(groups[other])
                     _unite(parents, leader, other)
-        advance_if_done(cursor)
-    return steps

@@ -1,7 +1,7 @@
 """The walk through a k-d tree that finds nearest rows.
 
-It goes on from its cursor until it is done or has taken `most_steps`, and returns the steps it
-took. A step measures a tile against one box or one row, or handles one row that a lane found.
+Of two rows at one distance, the one with the higher number counts as farther. A query keeps its
+nearest so far in a list, nearest first, or if they are many in a binary heap.
 """
 
 import numpy as np
@@ -15,56 +15,60 @@ from service.core.kernels.compiler import (
     OutIndices,
     OutMatrix,
     Tiles,
-    allocating,
+    as_index,
+    as_int,
     inner,
     kernel,
 )
-from service.core.kernels.lanes import DOUBLES, load, lowest_bit
-from service.core.kernels.tiles import aligned, distance
+from service.core.kernels.lanes import (
+    DOUBLES,
+    eight_of,
+    filled,
+    if_less,
+    lanes_within,
+    load,
+    load_eight,
+    lowest_bit,
+    maximum,
+    minimum,
+    popcount,
+    shifted,
+    store,
+)
+from service.core.kernels.tiles import MANHATTAN, SPARE_ROWS, SQUARED, aligned, distance, measure
 from service.core.kernels.tree import (
-    END,
     OFF,
     RIGHT,
+    SLACK,
+    START,
+    STOP,
     TILE,
-    WAITING,
-    advance_if_done,
-    lanes_near,
+    has_node,
+    has_tile,
     lanes_reaching,
-    measure_leaf,
     pop,
     push_children,
+    spend,
 )
 
-LONGEST_LIST = 48  # for so few neighbours, a sorted list is faster than a binary heap
-
-
-@allocating
-def _leaf_distances() -> Array:
-    return aligned(DOUBLES + 3, DOUBLES, np.float64)  # `measure` needs three rows to spare
+LONGEST_LIST = 256  # neighbours. For more, a heap is faster
+STALE_ROWS = 4  # pass before the bounds are read again, which must wait for the lists
 
 
 @inner
 def _is_farther(raw: float, row: int, other_raw: float, other_row: int) -> bool:
-    """Of two rows at one distance, the one with the higher number counts as farther."""
     return (raw > other_raw) | ((raw == other_raw) & (row > other_row))
 
 
 @inner
 def _replace_farthest(raws: Array, rows: Array, size: int, raw: float, row: int) -> None:
-    """Put a row in place of the top of a heap, whose top is its farthest row.
-
-    The heap is binary, or if small has one child for each parent: a list, farthest first.
-    """
-    is_list = len(rows) <= LONGEST_LIST
+    """Put a row in place of the top of a heap, whose top is its farthest row."""
     place = 0
-    while True:
-        child = place + 1 if is_list else 2 * place + 1
-        if child >= size:
-            break
-        if not is_list:
-            other = min(child + 1, size - 1)
-            if _is_farther(raws[other], rows[other], raws[child], rows[child]):
-                child = other
+    while 2 * place + 1 < size:
+        child = 2 * place + 1
+        other = min(child + 1, size - 1)
+        if _is_farther(raws[other], rows[other], raws[child], rows[child]):
+            child = other
         if not _is_farther(raws[child], rows[child], raw, row):
             break
         raws[place] = raws[child]
@@ -74,23 +78,11 @@ def _replace_farthest(raws: Array, rows: Array, size: int, raw: float, row: int)
     rows[place] = row
 
 
-@inner
-def _reverse(values: Array) -> None:
-    for low in range(len(values) // 2):
-        high = len(values) - 1 - low
-        values[low], values[high] = values[high], values[low]
-
-
 @kernel
 def sort_heaps(rows: OutIndexTable, raws: OutMatrix) -> None:
     """Turn each query's heap into a list, nearest first."""
-    count = rows.shape[1]
     for query in range(len(rows)):
-        if count <= LONGEST_LIST:
-            _reverse(rows[query])
-            _reverse(raws[query])
-            continue
-        for last in range(count - 1, 0, -1):
+        for last in range(rows.shape[1] - 1, 0, -1):
             raw = raws[query, last]
             row = rows[query, last]
             raws[query, last] = raws[query, 0]
@@ -98,52 +90,94 @@ def sort_heaps(rows: OutIndexTable, raws: OutMatrix) -> None:
             _replace_farthest(raws[query], rows[query], last, raw, row)
 
 
+@inner
+def _insert(raws: Array, rows: Array, lane: int, raw: float, row: int) -> None:
+    """Put a row in a lane's list, eight places at a time and with no branch. The last drops out.
+
+    Each place passes on the farther of its own row and the new one, and takes what it is passed
+    unless its own is the nearer.
+    """
+    length = raws.shape[1]
+    earlier_raws = eight_of(raw)
+    earlier_rows = eight_of(row)
+    for place in range(lane * length, (lane + 1) * length, 8):
+        own_raws = load_eight(raws, place)
+        own_rows = load_eight(rows, place)
+        on_tie = maximum(own_rows, row)
+        farther_raws = maximum(own_raws, raw)
+        farther_rows = if_less(own_raws, raw, row, if_less(raw, own_raws, own_rows, on_tie))
+        passed_raws = shifted(earlier_raws, farther_raws)
+        passed_rows = shifted(earlier_rows, farther_rows)
+        on_tie = if_less(own_rows, row, own_rows, passed_rows)
+        kept_rows = if_less(own_raws, raw, own_rows, if_less(raw, own_raws, passed_rows, on_tie))
+        store(raws, place, minimum(own_raws, passed_raws))
+        store(rows, place, kept_rows)
+        earlier_raws = farther_raws
+        earlier_rows = farther_rows
+
+
 @kernel
 def nearest_rows(
     cursor: OutIndices,
-    most_steps: int,
     X: Matrix,
     nodes: IndexTable,
     boxes: Matrix,
     manhattan: bool,
-    order: Indices,
+    numbers: Indices,
     queries: Matrix,
     tiles: Tiles,
     rows: OutIndexTable,
     raws: OutMatrix,
-) -> int:
-    """Keep each query's nearest rows as a heap in `rows` and `raws`, both (queries, count).
+) -> None:
+    """Keep each query's nearest rows in `rows` and `raws`, both (queries, count).
 
-    `raws` starts at the radius, and `rows` at a number above any row's.
+    The tree's rows go by these `numbers`. `raws` starts at the radius, and `rows` above any number.
     """
-    out = _leaf_distances()
-    bounds = np.empty(DOUBLES)
     count = rows.shape[1]
-    steps = 0
-    while cursor[TILE] < cursor[END] and steps < most_steps:
+    length = count if 1 < count <= LONGEST_LIST else 0
+    list_raws = aligned(DOUBLES, length + -length % 8, np.float64)
+    list_rows = aligned(DOUBLES, length + -length % 8, np.float64)
+    bounds = aligned(1, DOUBLES, np.float64)[0]
+    out = aligned(DOUBLES + SPARE_ROWS, DOUBLES, np.float64)
+    while has_tile(cursor):
         tile = tiles[cursor[TILE]]
         first = cursor[TILE] * DOUBLES
-        for lane in range(DOUBLES):
-            bounds[lane] = raws[first + lane, 0] if first + lane < len(queries) else OFF
-        while cursor[WAITING] and steps < most_steps:
+        asking = min(len(queries) - first, DOUBLES)
+        store(bounds, 0, filled(bounds, OFF))
+        for lane in range(asking):
+            bounds[lane] = raws[first + lane, max(length - 1, 0)]
+            for place in range(list_raws.shape[1]):
+                list_raws[lane, place] = raws[as_index(first + lane), min(place, length - 1)]
+                list_rows[lane, place] = rows[as_index(first + lane), min(place, length - 1)]
+        while has_node(cursor):
             node = pop(cursor)
-            steps += 1
             if not lanes_reaching(tile, load(bounds, 0), boxes, node, manhattan):
                 continue
             if nodes[node, RIGHT]:
                 push_children(cursor, tile, nodes, boxes, node)
                 continue
-            for slot, i in enumerate(measure_leaf(tile, X, nodes, node, manhattan, out)):
-                steps += 1
-                near = lanes_near(out, slot, bounds)
+            start, stop = as_int(nodes[node, START]), as_int(nodes[node, STOP])
+            spend(cursor, stop - start)
+            measure(MANHATTAN if manhattan else SQUARED, tile, X, start, stop, out)
+            limits = load(bounds, 0)
+            for row in range(start, stop):
+                if row % STALE_ROWS == 0 or not length:
+                    limits = load(bounds, 0)
+                near = lanes_within(load(out, (row - start) * DOUBLES) * (1 - SLACK), limits)
+                spend(cursor, popcount(near))
+                number = numbers[as_index(row)]
                 while near:
                     lane = lowest_bit(near)
                     near &= near - 1
-                    steps += 1
                     query = first + lane
-                    raw = distance(queries, query, X, i, manhattan)
-                    if _is_farther(raws[query, 0], rows[query, 0], raw, order[i]):
-                        _replace_farthest(raws[query], rows[query], count, raw, order[i])
+                    raw = distance(queries, query, X, row, manhattan)
+                    if length:
+                        _insert(list_raws, list_rows, lane, raw, number)
+                        bounds[as_index(lane)] = list_raws[as_index(lane), as_index(length - 1)]
+                    elif _is_farther(raws[query, 0], rows[query, 0], raw, number):
+                        _replace_farthest(raws[query], rows[query], count, raw, number)
                         bounds[lane] = raws[query, 0]
-        advance_if_done(cursor)
-    return steps
+        for lane in range(asking):
+            for place in range(length):
+                raws[as_index(first + lane), place] = list_raws[lane, place]
+                rows[as_index(first + lane), place] = list_rows[lane, place]

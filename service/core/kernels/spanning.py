@@ -28,18 +28,19 @@ from service.core.kernels.graph import find_root, unite
 from service.core.kernels.lanes import DOUBLES, absolute, lanes_within, load, lowest_bit, maximum
 from service.core.kernels.tiles import distance
 from service.core.kernels.tree import (
-    END,
     OFF,
     RIGHT,
     SLACK,
     START,
     TILE,
     WAITING,
-    advance_if_done,
+    has_node,
+    has_tile,
     lanes_reaching,
     measure_row,
     pop,
     push_children,
+    spend,
 )
 
 REACH, RAW = range(2)  # the columns of `links`
@@ -98,7 +99,6 @@ def _lanes_outside(components: Array, component: int) -> int:
 @kernel
 def link_nearest(
     cursor: OutIndices,
-    most_steps: int,
     X: Matrix,
     nodes: IndexTable,
     boxes: Matrix,
@@ -112,7 +112,7 @@ def link_nearest(
     targets: OutIndices,
     links: OutMatrix,
     limits: OutVector,
-) -> int:
+) -> None:
     """A walk that finds the shortest link of each row that may have its component's shortest.
 
     No unlisted link of a row is shorter than its floor, which each search raises. `cores`,
@@ -120,16 +120,14 @@ def link_nearest(
     """
     ours = np.empty(DOUBLES)  # the components of the tile's rows, and of a leaf's, as lanes
     theirs = np.empty(DOUBLES)
-    steps = 0
-    while cursor[TILE] < cursor[END] and steps < most_steps:
+    while has_tile(cursor):
         tile = tiles[cursor[TILE]]
         bounds = all_bounds[cursor[TILE]]
         first = cursor[TILE] * DOUBLES
         for lane in range(DOUBLES):
             ours[lane] = components[first + lane]
-        while cursor[WAITING] and steps < most_steps:
+        while has_node(cursor):
             node = pop(cursor)
-            steps += 1
             if node == 0:
                 for lane in range(DOUBLES):
                     limit = limits[components[first + lane]]
@@ -147,7 +145,7 @@ def link_nearest(
             while lanes:
                 lane = lowest_bit(lanes)
                 lanes &= lanes - 1
-                steps += 1
+                spend(cursor, 1)
                 row = first + lane
                 own = components[row]
                 bounds[lane] = min(bounds[lane], limits[own])
@@ -157,7 +155,7 @@ def link_nearest(
                 while near:
                     other = start + lowest_bit(near)
                     near &= near - 1
-                    steps += 1
+                    spend(cursor, 1)
                     raw = distance(X, row, X, other, manhattan)
                     reach = max(raw, cores[row], cores[other])
                     _offer(row, other, reach, raw, targets, links)
@@ -167,8 +165,6 @@ def link_nearest(
         if not cursor[WAITING]:
             for lane in range(DOUBLES):
                 floors[first + lane] = max(floors[first + lane], bounds[lane])
-        advance_if_done(cursor)
-    return steps
 
 
 @kernel

@@ -4,8 +4,11 @@ Node i holds the rows `nodes[i, START] : nodes[i, STOP]` in tree order. Its chil
 `nodes[i, RIGHT]`, which is 0 for a leaf. Its box is `boxes[i, :d]` to `boxes[i, d:]`.
 
 A walk serves a whole tile of queries, one in each lane. Every lane has a bound: the largest raw
-distance that still interests it. A cursor holds the walk's place, so that a kernel can return at
-any node and go on from there. `searches` and `radius` have the walks, and `splits` builds it.
+distance that still interests it. A cursor holds the walk's place and the steps that it may still
+take, so that a kernel can return at any node and go on from there. A step measures a tile against
+one box or one row, or handles one row that a lane found.
+
+`searches`, `radius` and `spanning` have the walks, and `splits` builds the tree.
 """
 
 from typing import Any
@@ -30,12 +33,12 @@ from service.core.kernels.lanes import (
     maximum,
     multiply_add,
 )
-from service.core.kernels.tiles import MANHATTAN, SQUARED, measure
 
 # The columns of `nodes`.
 START, STOP, RIGHT, AXIS = range(4)
-# A cursor: the tile being served, the tile to stop at, how many nodes wait, and then those nodes.
-TILE, END, WAITING, STACK = range(4)
+# A cursor: the tile being served, the tile to stop at, the steps left, how many nodes wait, and
+# then those nodes.
+TILE, END, STEPS_LEFT, WAITING, STACK = range(5)
 MOST_WAITING = 64  # one node waits for each level, and 2^31 rows make fewer levels than this
 
 OFF = -1.0  # the bound of a lane that wants nothing more
@@ -72,7 +75,27 @@ def _push(cursor: Array, node: int) -> None:
 
 
 @inner
+def spend(cursor: Array, steps: int) -> None:
+    cursor[STEPS_LEFT] -= steps
+
+
+@inner
+def has_tile(cursor: Array) -> bool:
+    """Whether to serve `cursor[TILE]`. Once no node waits, that is the next, from the root."""
+    if not cursor[WAITING]:
+        cursor[TILE] += 1
+        _push(cursor, 0)
+    return bool(cursor[TILE] < cursor[END] and cursor[STEPS_LEFT] > 0)
+
+
+@inner
+def has_node(cursor: Array) -> bool:
+    return bool(cursor[WAITING] > 0 and cursor[STEPS_LEFT] > 0)
+
+
+@inner
 def pop(cursor: Array) -> int:
+    spend(cursor, 1)
     cursor[WAITING] -= 1
     return as_int(cursor[STACK + cursor[WAITING]])
 
@@ -86,14 +109,6 @@ def push_children(cursor: Array, tile: Array, nodes: Array, boxes: Array, node: 
     is_on_right = tile[axis, DOUBLES // 2] >= boxes[right, axis]
     _push(cursor, left if is_on_right else right)
     _push(cursor, right if is_on_right else left)
-
-
-@inner
-def advance_if_done(cursor: Array) -> None:
-    """Once no node waits, start the next tile at the root."""
-    if not cursor[WAITING]:
-        cursor[TILE] += 1
-        _push(cursor, 0)
 
 
 @inner
@@ -127,16 +142,6 @@ def lanes_covering(tile: Array, bounds: Any, boxes: Array, node: int, manhattan:
 
 
 @inner
-def measure_leaf(
-    tile: Array, X: Array, nodes: Array, leaf: int, manhattan: bool, out: Array
-) -> range:
-    """Fill `out`, (leaf's rows, lanes), with raw distances, and return those rows."""
-    start, stop = as_int(nodes[leaf, START]), as_int(nodes[leaf, STOP])
-    measure(MANHATTAN if manhattan else SQUARED, tile, X, start, stop, out)
-    return range(start, stop)
-
-
-@inner
 def measure_row(leaf: Array, X: Array, row: int, manhattan: bool) -> Any:
     """The raw distances from one row to those of a leaf's tile, as lanes."""
     raw = filled(leaf, 0)
@@ -144,9 +149,3 @@ def measure_row(leaf: Array, X: Array, row: int, manhattan: bool) -> Any:
         step = load(leaf, j * DOUBLES) - X[as_index(row), j]
         raw = raw + absolute(step) if manhattan else multiply_add(step, step, raw)
     return raw
-
-
-@inner
-def lanes_near(out: Array, slot: int, bounds: Array) -> int:
-    """A bit for each lane that may have the measured row `slot` within its bound."""
-    return int(lanes_within(load(out, slot * DOUBLES) * (1 - SLACK), load(bounds, 0)))
