@@ -1,8 +1,13 @@
-"""Inputs for the headline figure. Tune nothing on them: replace any that guided a change."""
+"""Inputs for the headline figure. Tune nothing on them: if one guides a change, change the seed."""
 
 import numpy as np
 
-SEED = 90_517
+SEED = 41_263
+# Each kind's shape is drawn from these ranges, evenly on a log scale.
+ROWS = 100_000, 2_500_000
+FEATURES = 2, 512
+CLUSTERS = 3, 300
+MOST_CELLS = 2**25
 
 
 def blobs(rng, n, d, k):
@@ -68,29 +73,46 @@ def activations(rng, n, d, k):
     return np.maximum(layer + rng.standard_normal((n, d), np.float32), 0)
 
 
-CASES = [
-    (blobs, 150_000, 5, 12),
-    (blobs, 120_000, 200, 25),
-    (stretched, 600_000, 10, 9),
-    (stretched, 110_000, 48, 35),
-    (unequal, 2_500_000, 4, 14),
-    (unequal, 350_000, 20, 5),
-    (heavy_tailed, 450_000, 7, 24),
-    (nested, 130_000, 3, 300),
-    (nested, 220_000, 40, 48),
-    (counts, 280_000, 18, 15),
-    (colours, 1_400_000, 3, 32),
-    (wandering, 750_000, 9, 18),
-    (sparse, 160_000, 90, 22),
-    (activations, 105_000, 512, 60),
+def ratings(rng, n, d, k):
+    """Answers from 1 to 5, by kinds of people who each lean one way."""
+    tastes = rng.uniform(1, 5, (k, d))[rng.integers(k, size=n)] + rng.normal(0, 0.5, (n, 1))
+    return (tastes + rng.normal(0, 0.8, (n, d))).round().clip(1, 5)
+
+
+def spending(rng, n, d, k):
+    """Amounts in cents, with long right tails."""
+    habits = rng.normal(3, 0.8, (k, d))[rng.integers(k, size=n)]
+    return rng.lognormal(habits, 0.5).round(2)
+
+
+def waves(rng, n, d, k):
+    """Noisy curves of a few frequencies, at any phase."""
+    turns = rng.uniform(0.3, 3, (k, 1))[rng.integers(k, size=n)] * np.linspace(0, 1, d)
+    return np.sin(2 * np.pi * (turns + rng.random((n, 1)))) + rng.normal(0, 0.3, (n, d))
+
+
+def towns(rng, n, d, k):
+    """Groups whose sizes follow Zipf's law, over an even background."""
+    places = rng.uniform(0, 60, (4 * k, d))[rng.zipf(1.4, n) % (4 * k)] + rng.laplace(size=(n, d))
+    return np.where(rng.random((n, 1)) < 0.05, rng.uniform(0, 60, (n, d)), places)
+
+
+KINDS = [
+    *(blobs, stretched, unequal, heavy_tailed, nested, counts, colours),
+    *(wandering, sparse, activations, ratings, spending, waves, towns),
 ]
+
+
+def random_shape(rng):
+    while True:
+        n, d, k = np.exp(rng.uniform(*np.log([ROWS, FEATURES, CLUSTERS]).T))
+        if n * d <= MOST_CELLS:
+            return int(round(n, -4)), round(d), round(k)
 
 
 def inputs():
     """Each case's name, rows and k."""
-    for number, (kind, n, d, k) in enumerate(CASES):
-        yield (
-            kind.__name__.replace("_", "-"),
-            kind(np.random.default_rng([SEED, number]), n, d, k),
-            k,
-        )
+    for number, kind in enumerate(KINDS):
+        rng = np.random.default_rng([SEED, number])
+        n, d, k = random_shape(rng)
+        yield kind.__name__.replace("_", "-"), kind(rng, n, d, k), k
