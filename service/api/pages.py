@@ -11,6 +11,7 @@ from starlette.routing import Route
 
 from service.api.negotiation import accept_header, wants_a_page
 from service.api.responses import REPORT_POLICY
+from service.report.wording import with_code
 
 FOLDER = Path(__file__).parents[1] / "pages"
 ASSETS = [*(FOLDER / "assets").iterdir(), FOLDER.parent / "report" / "style.css"]
@@ -62,5 +63,5 @@ def problem_page(problem: dict[str, Any], path: str) -> Response:
     status = problem["status"]
     if status == 401 and _REPORT_PATH.fullmatch(path):
         return _page("upload.html", status=status)
-    page = _problem_template().render(problem)
+    page = _problem_template().render(problem, detail=with_code(problem["detail"]))
     return HTMLResponse(page, status, {"Content-Security-Policy": _POLICY})

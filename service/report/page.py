@@ -14,6 +14,7 @@ from service.core.states import Means
 from service.phrases import counted
 from service.registry.model import Model
 from service.report import cards, method, wording
+from service.report.colors import PALETTE
 from service.report.plane import Plane
 
 FOLDER = Path(__file__).parent
@@ -73,16 +74,19 @@ def _is_updated(model: Model) -> bool:
 
 def _pictures(plane: Plane) -> dict[str, Any]:
     from service.report.animation import animation
-    from service.report.canvas import in_both_sizes
+    from service.report.canvas import NARROW, in_both_sizes
     from service.report.charts import curves, silhouettes
     from service.report.dendrogram import dendrogram
-    from service.report.pictures import histogram, scatter
+    from service.report.pictures import MOST_UNDERLINED, histogram, is_numbered, scatter
 
     model = plane.model
     draw_rows = histogram if len(model.recipe.features) == 1 else scatter
     tree = getattr(model.details, "tree", None) if model.k > 1 else None
     return {
         "rows": in_both_sizes(partial(draw_rows, plane)),
+        "is_numbered": is_numbered(plane, NARROW),
+        "is_underlined": 0 < model.k <= MOST_UNDERLINED,
+        "has_own_colors": model.k <= len(PALETTE),
         "tree": tree and in_both_sizes(partial(dendrogram, plane, tree)),
         "animation": model.trace and animation(plane, model.trace),
         "curves": model.selection and curves(model.selection),

@@ -32,9 +32,13 @@ def scatter(plane: Plane, size: Size) -> Axes:
         axes.plot(
             x, y, "o", ms=dot_size(plane, size), mew=0, c=color, alpha=0.8, gid=f"rows{color}"
         )
-    if plane.model.k * BADGE_ROOM <= size.width * size.height:
+    if is_numbered(plane, size):
         _number_centers(axes, plane)
     return axes
+
+
+def is_numbered(plane: Plane, size: Size) -> bool:
+    return 0 < plane.model.k * BADGE_ROOM <= size.width * size.height
 
 
 def _number_centers(axes: Axes, plane: Plane) -> None:

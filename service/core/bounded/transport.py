@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.kernels import transport as kernels
+from service.core.kernels.prices import cheapest
 from service.core.kernels.sums import moments, totals
+from service.core.kernels.transport import rebalance
 from service.core.rows import Points, group
 from service.core.rows.blocks import EXACT_WORK, even_spans, spans_by_work
 from service.core.types import Floats, Ints
@@ -129,7 +130,7 @@ class _Market:
         room = np.array([highs - self.quotas, self.quotas - lows])
         prices = np.append(self.prices, 0)
         excess = self.excess.copy()
-        count, is_done = kernels.rebalance(
+        count, is_done = rebalance(
             self.points.values,
             self.centers,
             *group(self.labels, k),
@@ -169,9 +170,7 @@ def measure(
         values, own, own_margins = points.values[span], labels[span], margins[span]
         for part in spans_by_work(len(values), centers, EXACT_WORK):
             points.run.check()
-            kernels.cheapest(
-                values[part], centers, prices, keep_labels, own[part], own_margins[part], gaps
-            )
+            cheapest(values[part], centers, prices, keep_labels, own[part], own_margins[part], gaps)
         return gaps
 
     # One table for each thread. A minimum is the same however the rows are shared out.

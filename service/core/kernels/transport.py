@@ -1,8 +1,6 @@
 """Rows sent to clusters of bounded load at the least cost: a transport problem with few sinks.
 
-A row goes where its squared distance plus the cluster's *price* is least. A *share* is the part of
-a row's weight that one cluster holds. The *gap* from cluster a to b is the least that any row of a
-adds to its squared distance by going to b.
+`prices.py` says what a price and a gap are, and `shares.py` what moves.
 """
 
 from typing import NamedTuple
@@ -22,209 +20,18 @@ from service.core.kernels.compiler import (
     inner,
     kernel,
 )
-from service.core.kernels.lanes import (
-    DOUBLES,
-    filled,
-    if_less,
-    load,
-    load_down,
-    load_some,
-    maximum,
-    minimum,
-    store,
-    store_some,
+from service.core.kernels.shares import (
+    NONE,
+    Members,
+    Shares,
+    Shortlists,
+    arrive,
+    head_gap,
+    refill,
+    share_in,
 )
-from service.core.kernels.tiles import SQUARED, aligned, distance, sum_terms
 
-NONE = -1
-DEEPENING = 4  # of a shortlist, each time that it runs out
-RUN = 64  # members that are searched in order
-SCRAMBLE = 2654435761  # odd, so that it permutes a power of two of runs
 SAME_GAP = 1e-9  # gaps that differ by a smaller share were only summed in another order
-
-
-@kernel
-def cheapest(
-    X: Matrix,
-    centers: Matrix,
-    prices: Vector,
-    keep_labels: bool,
-    labels: OutIndices,
-    margins: OutVector,
-    gaps: OutMatrix,
-) -> None:
-    """Fill in each row's cheapest cluster, unless `keep_labels`, and how much dearer its second is.
-    Lower the square `gaps` to those of these rows, unless that table is empty."""
-    k, d = centers.shape
-    tile = aligned(d, DOUBLES, np.float64)
-    raw = aligned(k + 7, DOUBLES, np.float64)  # read in eights
-    report = aligned(2, DOUBLES, np.float64)
-    for start in range(0, len(X), DOUBLES):
-        for lane in range(DOUBLES):
-            row = as_index(min(start + lane, len(X) - 1))
-            for j in range(d):
-                tile[j, lane] = X[row, j]
-        sum_terms(SQUARED, tile, centers, 0, k, raw)
-        label = filled(tile, 0)
-        best = second = filled(tile, np.inf)
-        for c in range(k):
-            cost = load(raw, c * DOUBLES) + prices[c]
-            label = if_less(cost, best, c, label)
-            second = minimum(maximum(cost, best), second)
-            best = minimum(cost, best)
-        store(report, 0, label)
-        store(report, DOUBLES, second - best)
-        for lane in range(min(DOUBLES, len(X) - start)):
-            row = as_index(start + lane)
-            if not keep_labels:
-                labels[row] = as_int(report[0, lane])
-            margins[row] = report[1, lane]
-
-        # Eight centres at a time, so that their distances stay in the nearest cache.
-        for first in range(0, k if len(gaps) else 0, 8):
-            for lane in range(min(DOUBLES, len(X) - start)):
-                own = as_int(labels[as_index(start + lane)])
-                own_gaps = load_down(raw, first * DOUBLES + lane) - raw[as_index(own), lane]
-                place = own * len(gaps) + first
-                least = minimum(own_gaps, load_some(gaps, place, k - first))
-                store_some(gaps, place, k - first, least)
-
-
-class Shares(NamedTuple):
-    """Share i < n is row i's first. Later ones are chained by cluster and by row."""
-
-    rows: Array
-    clusters: Array
-    weights: Array
-    next_in_cluster: Array
-    next_of_row: Array
-    newest: Array  # (k,) the head of each cluster's chain
-
-
-class Members(NamedTuple):
-    """The first shares, sorted by cluster."""
-
-    rows: Array
-    starts: Array
-    margins: Array  # in the same order
-    prices: Array  # at which the margins were measured
-
-
-class Shortlists(NamedTuple):
-    """For each pair of clusters, the few shares that move most cheaply, cheapest first."""
-
-    shares: Array  # (k, k, depth)
-    gaps: Array  # (k, k, depth)
-    lengths: Array  # (k, k)
-    depths: Array  # (k, k) the most that each may hold for now
-
-
-@inner
-def _enlist(lists: Shortlists, a: int, b: int, share: int, gap: float) -> None:
-    """Insert a share in order. A full list loses its dearest."""
-    place = min(lists.lengths[a, b], lists.depths[a, b] - 1)
-    lists.lengths[a, b] = place + 1
-    shares = lists.shares[a, b]
-    gaps = lists.gaps[a, b]
-    while place > 0 and gaps[place - 1] > gap:
-        shares[place] = shares[place - 1]
-        gaps[place] = gaps[place - 1]
-        place -= 1
-    shares[place] = share
-    gaps[place] = gap
-
-
-@inner
-def _refill(
-    X: Array, centers: Array, members: Members, shares: Shares, lists: Shortlists, a: int, b: int
-) -> int:
-    """Search cluster a for its empty shortlist to b, which grows each time. Returns the work."""
-    depth = min(DEEPENING * lists.depths[a, b], lists.gaps.shape[2])
-    lists.depths[a, b] = depth
-    discount = members.prices[b] - members.prices[a]
-    first = as_int(members.starts[a])
-    size = members.starts[a + 1] - first
-    runs = 1
-    while runs * RUN < size:
-        runs *= 2
-
-    dearest = np.inf
-    work = size
-    place = end = turn = 0
-    newcomer = as_int(shares.newest[a])
-    while True:
-        while place < end and members.margins[as_index(place)] > dearest + discount:
-            place += 1
-        if place < end:
-            share = as_int(members.rows[place])
-            place += 1
-        elif turn < runs:  # out of order, or sorted rows would each become the list's head
-            place = first + (turn * SCRAMBLE & (runs - 1)) * RUN
-            end = min(place + RUN, first + size)
-            turn += 1
-            continue
-        elif newcomer != NONE:
-            share = newcomer
-            newcomer = as_int(shares.next_in_cluster[share])
-        else:
-            return as_int(work)
-        row = shares.rows[share] if share >= len(X) else share
-        gap = distance(X, row, centers, b, False) - distance(X, row, centers, a, False)
-        work += 2 * X.shape[1]
-        if gap < dearest and shares.weights[share] > 0:
-            _enlist(lists, a, b, share, gap)
-            if lists.lengths[a, b] == depth:
-                dearest = lists.gaps[a, b, depth - 1]
-
-
-@inner
-def _head_gap(shares: Shares, lists: Shortlists, a: int, b: int) -> float:
-    """Take emptied shares off the head of a shortlist. Returns the next one's gap, or infinity."""
-    listed = lists.shares[a, b]
-    gaps = lists.gaps[a, b]
-    length = lists.lengths[a, b]
-    gone = 0
-    while gone < length and shares.weights[listed[gone]] == 0:
-        gone += 1
-    if gone:
-        for place in range(length - gone):
-            listed[place] = listed[as_index(place + gone)]
-            gaps[place] = gaps[as_index(place + gone)]
-        lists.lengths[a, b] = length - gone
-    return gaps[0] if gone < length else np.inf
-
-
-@inner
-def _share_in(shares: Shares, row: int, cluster: int, unused: int) -> int:
-    """The row's share in the cluster. If it never had one, `unused` becomes that."""
-    share = row
-    while shares.clusters[share] != cluster:
-        if shares.next_of_row[share] == NONE:
-            shares.next_of_row[share] = unused
-            shares.rows[unused] = row
-            shares.clusters[unused] = cluster
-            shares.weights[unused] = 0
-            shares.next_of_row[unused] = NONE
-            shares.next_in_cluster[unused] = shares.newest[cluster]
-            shares.newest[cluster] = unused
-        share = as_int(shares.next_of_row[share])
-    return share
-
-
-@inner
-def _arrive(
-    X: Array, centers: Array, shares: Shares, lists: Shortlists, gaps: Array, share: int
-) -> None:
-    """Offer a share that has just come to its cluster to every other."""
-    row = as_int(shares.rows[share])
-    a = as_int(shares.clusters[share])
-    to_own = distance(X, row, centers, a, False)
-    for b in range(len(centers)):
-        gap = distance(X, row, centers, b, False) - to_own
-        gaps[a, b] = min(gaps[a, b], gap)
-        length = lists.lengths[a, b]
-        if length and gap < lists.gaps[a, b, length - 1]:
-            _enlist(lists, a, b, share, gap)
 
 
 class Tree(NamedTuple):
@@ -386,8 +193,8 @@ def rebalance(
             while tree.previous[b] != NONE:
                 a = as_int(tree.previous[b])
                 if max(a, b) != sink:
-                    if _head_gap(shares, lists, a, b) == np.inf:
-                        work += _refill(X, centers, members, shares, lists, a, b)
+                    if head_gap(shares, lists, a, b) == np.inf:
+                        work += refill(X, centers, members, shares, lists, a, b)
                     gaps[a, b] = lists.gaps[a, b, 0] if lists.lengths[a, b] else np.inf
                     tree.shares[b] = lists.shares[a, b, 0]
                     is_stale |= gaps[a, b] > tree.gaps[b] + SAME_GAP * abs(tree.gaps[b])
@@ -409,12 +216,12 @@ def rebalance(
                     room[1, min(a, b)] += rise
                 else:
                     weights[tree.shares[b]] -= amount
-                    gap = _head_gap(shares, lists, a, b)
+                    gap = head_gap(shares, lists, a, b)
                     gaps[a, b] = gap if gap < np.inf else gaps[a, b]
-                    share = _share_in(shares, as_int(rows[tree.shares[b]]), b, count)
+                    share = share_in(shares, as_int(rows[tree.shares[b]]), b, count)
                     count += share == count
                     if weights[share] == 0:
-                        _arrive(X, centers, shares, lists, gaps, share)
+                        arrive(X, centers, shares, lists, gaps, share)
                         work += centers.size
                     weights[share] += amount
                 b = a

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from service.core.kernels.transport import cheapest
+from service.core.kernels.prices import cheapest
 from service.core.rows.blocks import EXACT_WORK, Block, spans_by_work
 from service.core.rows.points import Points
 from service.core.types import Floats, Ints
