@@ -9,12 +9,14 @@ from fastapi import Request
 from python_multipart.multipart import parse_options_header
 
 from service.api.spare import Spare
+from service.api.spool import Spool
 from service.errors import Cancelled, PartitaError, TooLarge
 from service.operations.context import Context
 from service.schemas.options import FormatName
 from service.tables.read import MEDIA_TYPES, Body, check_length
 
-LARGE_NPY_BYTES = 2**19
+LARGE_BYTES = 2**19
+SPOOLED_BYTES = 2**25
 
 
 class ContentType(NamedTuple):
@@ -55,28 +57,38 @@ class Buffer:
     """Collects a body of at most `max_size` bytes, or of any size if that is 0.
 
     The rows of an npy body are used in place, without a copy. So a large one is collected in
-    NumPy's memory, whose huge pages make the fit faster.
+    NumPy's memory, whose huge pages make the fit faster. A long CSV body, which may be several
+    times the size of its numbers, is spooled.
     """
 
     def __init__(self, spare: Spare, format: FormatName | None = None, max_size: int = 0) -> None:
         self.spare = spare
-        self.array_size = max_size if format == "npy" else 0
-        self.stream = io.BytesIO()
+        self.format = format
+        self.max_size = max_size
+        self.stream: io.BytesIO | Spool = io.BytesIO()
         self.array: memoryview | None = None
         self.size = 0
 
     def write(self, chunk: Body) -> None:
         end = self.size + len(chunk)
         # Not before the bytes have come: a declared length alone must cost no memory.
-        if self.array is None and self.array_size and end > LARGE_NPY_BYTES:
-            self.array = self.spare.take(self.array_size)
-            self.array[: self.size] = self.stream.getvalue()
-            self.stream.close()
+        if end > LARGE_BYTES and self.array is None and isinstance(self.stream, io.BytesIO):
+            self._make_room(end)
         if self.array is None:
             self.stream.write(chunk)
         else:
             self.array[self.size : end] = chunk
         self.size = end
+
+    def _make_room(self, size: int) -> None:
+        if self.format == "npy" and self.max_size:
+            self.array = self.spare.take(self.max_size)
+            self.array[: self.size] = self.stream.getvalue()
+            self.stream = io.BytesIO()
+        elif self.format in ("csv", "tsv") and max(size, self.max_size) > SPOOLED_BYTES:
+            start = self.stream.getvalue()
+            self.stream = Spool()
+            self.stream.write(start)
 
     def body(self) -> Body:
         return self.stream.getvalue() if self.array is None else self.array[: self.size]

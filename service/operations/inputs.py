@@ -12,9 +12,11 @@ from service.operations.context import Context
 from service.operations.upload import Request, allowance_of
 from service.schemas.options import SelectOptions
 from service.tables.allowance import Allowance
+from service.tables.read.pages import release_arrow_pages
 from service.tables.recipe.learning import Learnt, conclude, draft, learn
 from service.tables.recipe.shedding import reads_spellings, without_encoded
-from service.tables.recipe.survey import survey
+from service.tables.recipe.survey import survey_encoded
+from service.tables.table import LONG_ROWS
 from service.tables.write import FILE_FORMS
 
 PREPARED = 0.1  # a job's progress by then
@@ -43,9 +45,13 @@ def _learn(
     if request.wanted in FILE_FORMS:
         return learn(request.table, options, allowance)
     drafted = draft(request.table, options, allowance)
-    if not reads_spellings(request.table, drafted.recipe):
+    recipe = drafted.recipe
+    if not reads_spellings(request.table, recipe):
         request.drop_body(allowance)
-    whole = survey(request.table, drafted.recipe, options, allowance)
+    values = recipe.encode(request.table, recipe.locate(request.table), [], allowance)
     request.drop_body(allowance)
-    request.sent = without_encoded(request.table, drafted.recipe, whole.sample, allowance)
+    request.sent = without_encoded(request.table, recipe, values, allowance)
+    if len(values) >= LONG_ROWS and request.table.matrix is None:
+        release_arrow_pages()
+    whole = survey_encoded(values, request.table, recipe, options, allowance)
     return conclude(drafted, whole, options, allowance)

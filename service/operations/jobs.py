@@ -57,7 +57,7 @@ class Jobs:
         }
         document = job_document(job | {"reply": None, "error": None, "expires_at": None})
         reply = Reply(to_json(document), created=job_id)
-        self.queue.submit(job, upload.body, context.receipt(reply))
+        self.queue.submit(job, memoryview(upload.body), context.receipt(reply))
         self._wake_runner()
         return reply
 

@@ -135,9 +135,9 @@ def _plain_numbers(
         return None
     parts = []
     for text in allowance.slices(column):
-        numbers = None if na_values else _cast(text, mark)
+        numbers = None if na_values else cast_numbers(text, mark)
         if numbers is None:
-            numbers = _cast(as_text(text, na_values), mark)
+            numbers = cast_numbers(as_text(text, na_values), mark)
         if numbers is None:
             return None
         parts.append(numbers)
@@ -156,7 +156,8 @@ def _plain_mark(column: pl.Series, na_values: Sequence[str]) -> str | None:
     return "," if "," in digits else "."
 
 
-def _cast(text: pl.Series, mark: str) -> pl.Series | None:
+def cast_numbers(text: pl.Series, mark: str) -> pl.Series | None:
+    """None unless each cell is null, or a number with no group marks."""
     if mark == ",":
         if text.str.contains(".", literal=True).any():
             return None

@@ -1,9 +1,9 @@
-"""CSV and TSV. Polars reads a regular file; the standard library reads, or faults, any other."""
+"""CSV and TSV. A kernel reads a regular file; the standard library reads, or faults, any other."""
 
-import codecs
 import csv
 import io
 import re
+import string
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -29,11 +29,17 @@ from service.tables.read.plain_numbers import (
     plain_type,
     with_plain_numbers,
 )
-from service.tables.read.reading import Body, Reading
+from service.tables.read.reading import Body, Reading, Text
 from service.tables.read.regular import RegularFile
 from service.tables.read.separator import find_separator
-from service.tables.read.sheet import Grid, sheet_table
-from service.tables.read.unpacking import as_utf8, count_bytes, has_byte_order_mark
+from service.tables.read.sheet import Grid, Irregular, sheet_table
+from service.tables.read.unpacking import (
+    as_file,
+    as_utf8,
+    count_bytes,
+    has_byte_order_mark,
+    text_start,
+)
 from service.tables.table import Dialect, Table, default_names
 
 HEAD_CELLS = 20_000  # a wide table's layout is judged on fewer rows
@@ -43,6 +49,7 @@ BYTES_PER_CHARACTER = 50  # what such rows take at most, with cells of a letter 
 # A row is split in one call that nothing can interrupt.
 LONGEST_ROW = 2**24
 MOST_ROW_SEPARATORS = 2**20
+_REGULAR_SEPARATORS = set(string.punctuation + "\t") - set("+-.")  # no part of a number
 _GROUPING_POINTS = re.compile(r"\.\d{3}\.\d{3}")
 
 csv.field_size_limit(LONGEST_ROW)
@@ -59,7 +66,7 @@ def read_tsv(body: Body, reading: Reading) -> Table:
     return read_csv(body, reading._replace(options=options))
 
 
-def _read_aligned(body: bytes, separator: str, reading: Reading) -> Table:
+def _read_aligned(body: Text, separator: str, reading: Reading) -> Table:
     """A file with tabs that fails is read again, in case runs of them align its cells."""
     try:
         return _read(body, separator, reading, is_aligned=False)
@@ -70,44 +77,41 @@ def _read_aligned(body: bytes, separator: str, reading: Reading) -> Table:
         raise
 
 
-def _read(body: bytes, separator: str, reading: Reading, is_aligned: bool) -> Table:
+def _read(body: Text, separator: str, reading: Reading, is_aligned: bool) -> Table:
     allowance = reading.allowance
     head, starts = _head(Rows(body, separator, allowance, is_aligned))
     if separator == " ":
         _uncomment(head)
-    is_quoted = all(body.startswith(b'"', start) for start in starts[:2])
+    is_quoted = all(body[start : start + 1] == b'"' for start in starts[:2])
     if is_quoted or separator in " \t":
         _pad_header_of_r(head, is_quoted)
     layout = find_layout(head, reading)
-    feeds = count_bytes(body, "\n", allowance)
-    returns = count_bytes(body, "\r", allowance) if b"\r" in body else 0
-    most_rows = max(feeds, returns) + 1 - layout.start
-    allowance.check_shape(most_rows - 1, layout.width)
-
     sample = head[layout.start :]
     decimal = reading.options.decimal or _certain_mark(sample, separator)
     dialect = Dialect(separator, decimal, is_decimal_fixed=bool(decimal))
 
     grid = None
-    if returns in (0, feeds) and separator != " " and not is_aligned:
-        file = RegularFile(
-            body, starts[layout.start], separator, layout.width, most_rows, allowance
-        )
-        with_commas = comma_columns(sample, layout.width, decimal) if separator != "," else []
-        if any(with_commas) and (grid := file.read(with_commas, mark=",")):
-            dialect = dialect._replace(decimal=",")
-        grid = grid or _read_regular(file, sample, decimal)
-    grid = grid or _read_any(Rows(body, separator, allowance, is_aligned), layout, most_rows)
+    if separator in _REGULAR_SEPARATORS and not is_aligned:
+        with suppress(Irregular):
+            file = RegularFile(body, starts[layout.start], separator, layout.width, allowance)
+            grid, dialect = _read_regular(file, sample, dialect)
+    grid = grid or _read_any(Rows(body, separator, allowance, is_aligned), layout)
     table = replace(sheet_table(grid, layout, reading), dialect=dialect)
     return with_plain_numbers(table, sample, decimal, allowance)
 
 
-def _read_regular(file: RegularFile, sample: list[Row], decimal: str | None) -> Grid | None:
+def _read_regular(
+    file: RegularFile, sample: list[Row], dialect: Dialect
+) -> tuple[Grid | None, Dialect]:
     """Plain columns as numbers if all their cells are, and others as text."""
+    decimal = dialect.decimal
+    with_commas = comma_columns(sample, file.width, decimal) if file.separator != "," else []
+    if any(with_commas) and (grid := file.read(with_commas, mark=",")):
+        return grid, dialect._replace(decimal=",")
     types = (plain_type(cells_of(sample, column), decimal) for column in range(file.width))
-    are_plain = [each is pl.Float64 for each in types]
-    grid = file.read(are_plain) if any(are_plain) else None
-    return grid or file.read([False] * file.width)
+    return file.read([each is pl.Float64 for each in types]) or file.read(
+        [False] * file.width
+    ), dialect
 
 
 def _certain_mark(sample: list[Row], separator: str) -> str | None:
@@ -120,13 +124,13 @@ def _certain_mark(sample: list[Row], separator: str) -> str | None:
 class Rows:
     """A file's rows as lists of trimmed cells. If they are aligned, a run of separators is one."""
 
-    def __init__(self, body: bytes, separator: str, allowance: Allowance, is_aligned: bool) -> None:
+    def __init__(self, body: Text, separator: str, allowance: Allowance, is_aligned: bool) -> None:
         self.body = body
         self.separator = separator
         self.allowance = allowance
         self.is_aligned = is_aligned
         # The bytes that the rows so far take up.
-        self.offset = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
+        self.offset = text_start(body)
         self._row_length = 0
         self._row_separators = 0
 
@@ -144,7 +148,7 @@ class Rows:
             raise Malformed(message) from None
 
     def _lines(self) -> Iterator[str]:
-        text = io.TextIOWrapper(io.BytesIO(self.body), "utf-8-sig", newline="")
+        text = io.TextIOWrapper(as_file(self.body, self.allowance), "utf-8-sig", newline="")
         while line := text.readline(LONGEST_ROW + 1):
             self.offset += len(line) if line.isascii() else len(line.encode())
             self._row_length += len(line)
@@ -199,9 +203,12 @@ def _pad_header_of_r(head: list[Row], is_quoted: bool) -> None:
         head[0] = ["", *header]
 
 
-def _read_any(rows: Rows, layout: Layout, most_rows: int) -> Grid:
+def _read_any(rows: Rows, layout: Layout) -> Grid:
     """Every column as text."""
     allowance = rows.allowance
+    line_ends = max(count_bytes(rows.body, ending, allowance) for ending in "\n\r")
+    most_rows = line_ends + 1 - layout.start
+    allowance.check_shape(most_rows - 1, layout.width)
     allowance.keep(TEXT_CELL_BYTES * most_rows * layout.width + len(rows.body))
     columns = [pl.Series(dtype=pl.String) for _ in range(layout.width)]
     with allowance.holding(BYTES_PER_CHARACTER * min(len(rows.body), BATCH_CHARACTERS)):

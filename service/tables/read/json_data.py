@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from service.core.kernels.numerals import read_rows
+from service.core.kernels.cells import read_rows
 from service.core.types import FLOAT_BYTES, Floats
 from service.errors import Fault, Invalid
 from service.phrases import quoted

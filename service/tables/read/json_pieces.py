@@ -12,10 +12,12 @@ from service.errors import Fault, Malformed, TooLarge
 from service.tables.allowance import Allowance
 
 WINDOW_BYTES = 2**19
+WINDOWS_AT_ONCE = 16  # that the threads share
 MOST_VALUES = 2**18  # in one row or option, since that is parsed in one call
 # Measured on nested empty lists, the worst case. Long text costs only a few copies of itself.
 _PARSED_PER_BYTE = 60
 _TEXT_COPIES = 6
+STRING = rb'"(?:[^"\\]++|\\.)*+"'
 _CASE_BIT = 0x20  # with it set, a square bracket reads as a brace
 
 

@@ -1,6 +1,5 @@
 """A JSON body: a request's options, and its rows as `data` or `records`."""
 
-import codecs
 import re
 from contextlib import suppress
 from itertools import islice
@@ -14,7 +13,9 @@ from service.tables.read.json_data import Data, plain_rows
 from service.tables.read.json_frames import frame_table, named_rows, split_names
 from service.tables.read.json_pieces import (
     MOST_VALUES,
+    STRING,
     WINDOW_BYTES,
+    WINDOWS_AT_ONCE,
     array_pieces,
     loads,
     malformed,
@@ -22,22 +23,22 @@ from service.tables.read.json_pieces import (
     parsing,
     too_many_values,
 )
+from service.tables.read.json_records import flat_pieces
 from service.tables.read.records import FewRecords, Records
+from service.tables.read.unpacking import text_start
 from service.tables.table import Table
 
 TINY_BYTES = 2048  # one plain parse is quicker
 MOST_KEYS = 1000
-WINDOWS_AT_ONCE = 16
 PLAIN_BYTES_PER_BYTE = 8  # a float for every second byte, as it is read and as it is kept
 # What an option's list takes, as Python's objects and again once it is validated.
 _VALUE_BYTES = 72
 _CONTAINER_BYTES = 250
 _SPACE = re.compile(rb"[ \t\r\n]*+")
-_STRING = rb'"(?:[^"\\]++|\\.)*+"'
-_KEY = re.compile(rb"(%b)\s*+:\s*+" % _STRING)
+_KEY = re.compile(rb"(%b)\s*+:\s*+" % STRING)
 _JOINT = re.compile(rb"\]\s*+(,)\s*+\[")  # between two rows
 _RECORD_JOINT = re.compile(rb"\}\s*+(,)\s*+\{")
-_SCALAR = re.compile(rb"%b|[^,}]*+" % _STRING)
+_SCALAR = re.compile(rb"%b|[^,}]*+" % STRING)
 _NOT_AN_OBJECT = 'The body must be an object, such as {"data": [[1, 2], [3, 4]], "k": 2}.'
 
 
@@ -48,7 +49,7 @@ class Document(NamedTuple):
 
 def read_json(body: bytes, allowance: Allowance) -> Document:
     """A bare array is taken as the rows."""
-    start = len(codecs.BOM_UTF8) if body.startswith(codecs.BOM_UTF8) else 0
+    start = text_start(body)
     if len(body) <= TINY_BYTES:
         members = _read_whole(body, start, allowance)
     else:
@@ -251,21 +252,34 @@ class _Walk:
         found = joint.search(self.body, start + WINDOW_BYTES // 2, start + WINDOW_BYTES)
         return found.start(1) if found else 0
 
-    def _array_until(self, end: int) -> bytes:
-        return b"".join([b"[", memoryview(self.body)[self.at + 1 : end], b"]"])
-
     def _records(self) -> Records:
         records = Records(self.allowance)
         # A guessed piece that parses was guessed right. Only what follows a wrong one is scanned.
-        with suppress(orjson.JSONDecodeError):
-            while end := self._guessed_end(_RECORD_JOINT, self.at):
-                with parsing(end - self.at, self.allowance):
-                    records.add(orjson.loads(self._array_until(end)))
+        joints = [self.at]
+        while end := self._guessed_end(_RECORD_JOINT, joints[-1]):
+            joints.append(end)
+        ends = [*joints[1:], min(joints[-1] + WINDOW_BYTES, len(self.body))]
+        spans = [(joint + 1, end) for joint, end in zip(joints, ends, strict=True)]
+        for (start, end), flat in flat_pieces(self.body, spans, ",", self.allowance):
+            is_whole = flat and (flat.end == end < ends[-1] or self.body.startswith(b"]", flat.end))
+            if flat and is_whole and records.add_columns(flat.columns, flat.n):
+                self.at = flat.end
+                if self._take(b"]"):
+                    return records
+            elif end < ends[-1] and self._add_guessed(records, start, end):
                 self.at = end
+            else:
+                break
         for piece, text in array_pieces(self.body, self.at, self.allowance):
             records.add(loads(text, piece.start - 1))
             self.at = piece.end + 1
         return records
+
+    def _add_guessed(self, records: Records, start: int, end: int) -> bool:
+        with parsing(end - start, self.allowance), suppress(orjson.JSONDecodeError):
+            records.add(orjson.loads(b"[%b]" % self.body[start:end]))
+            return True
+        return False
 
     def _named_rows(self, names: list[str]) -> Records:
         records = Records(self.allowance)

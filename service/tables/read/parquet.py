@@ -14,12 +14,11 @@ from service.tables.read.arrow_types import (
     table_of_arrow,
     typed_table,
 )
-from service.tables.read.long_columns import moved_out
 from service.tables.read.reading import Body, Reading
-from service.tables.table import LONG_ROWS, Table
+from service.tables.table import Table
 
-# A step's columns are read in one call, which a cancel cannot interrupt, and then held twice.
-STEPS = 16
+# A step's columns are read in one call, which a cancel cannot interrupt.
+STEPS = 4
 LEAST_STEP_CELLS = 2**20
 MOST_STEP_CELLS = 2**24
 _TEXT = "BYTE_ARRAY"
@@ -42,10 +41,11 @@ def read_parquet(body: Body, reading: Reading) -> Table:
             if len(set(schema.names)) < len(schema) or not all(map(is_usual_field, schema)):
                 allowance.keep(size)  # for Polars' copy of what PyArrow reads
                 return table_of_arrow(_read_unusual(body, metadata, allowance), schema)
+            file = parquet.ParquetFile(BufferReader(body), metadata=metadata, pre_buffer=False)
             columns: list[pl.Series] = []
             for positions in steps:
                 allowance.run.check()
-                columns += _read_usual(body, positions, allowance)
+                columns += _read_usual(body, file, {j: schema.field(j) for j in positions})
             return typed_table(columns, list(schema), schema)
 
 
@@ -86,10 +86,21 @@ def _steps(width: int, cells: int) -> list[list[int]]:
     return [list(range(start, min(start + step, width))) for start in range(0, width, step)]
 
 
-def _read_usual(body: bytes, positions: list[int], allowance: Allowance) -> list[pl.Series]:
-    frame = pl.read_parquet(body, columns=positions)
-    columns = list(map(shared_text, frame))
-    return allowance.run.map(moved_out, columns) if frame.height >= LONG_ROWS else columns
+def _read_usual(body: bytes, file: Any, fields: dict[int, Any]) -> list[pl.Series]:
+    """Numbers by PyArrow, whose allocator can give their memory back, and the rest by Polars."""
+    from pyarrow import types
+
+    numeric = {
+        position: field.name
+        for position, field in fields.items()
+        if types.is_floating(field.type) or types.is_integer(field.type)
+    }
+    numbers = file.read(list(numeric.values()))
+    columns = {position: pl.Series(numbers[name]) for position, name in numeric.items()}
+    if others := [position for position in fields if position not in numeric]:
+        frame = pl.read_parquet(body, columns=others)
+        columns.update(zip(others, map(shared_text, frame), strict=True))
+    return [columns[position] for position in fields]
 
 
 def _read_unusual(body: bytes, metadata: Any, allowance: Allowance) -> Any:

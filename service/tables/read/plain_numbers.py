@@ -1,4 +1,4 @@
-"""Columns of a CSV file that hold plain numbers, which Polars reads far faster than any others."""
+"""Columns of a CSV file that hold plain numbers, which are read far faster than any others."""
 
 import re
 from dataclasses import replace

@@ -1,12 +1,14 @@
 """What a reader is given besides the bytes."""
 
 from collections.abc import Collection
+from mmap import mmap
 from typing import NamedTuple
 
 from service.schemas.options import ReadOptions
 from service.tables.allowance import Allowance
 
-Body = bytes | memoryview
+Text = bytes | mmap  # a long one may lie in a file
+Body = Text | memoryview
 
 
 class Known(NamedTuple):

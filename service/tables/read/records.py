@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -27,6 +27,13 @@ class _Column:
     has_floats: bool = False
 
 
+class Values(NamedTuple):
+    """One key's, in some records."""
+
+    series: pl.Series
+    has_floats: bool
+
+
 class Records:
     """Collects records, a piece at a time."""
 
@@ -47,15 +54,27 @@ class Records:
         if respelt := self._respelt(list(keys)):
             records = [_renamed(record, respelt) for record in records]
             keys = dict.fromkeys(chain.from_iterable(records))
-        self.allowance.check_shape(self.n + len(records), len(keys | self.columns))
+        self._make_room(keys, len(records))
+        for key, column in self.columns.items():
+            self._extend(column, typed(self._values_of(key, records)))
+        self.n += len(records)
+
+    def add_columns(self, columns: dict[str, Values], n: int) -> bool:
+        """Adds records that all have these keys, unless they lack or respell an earlier one."""
+        if self._respelt(list(columns)) or self.columns.keys() - columns.keys():
+            return False
+        self._make_room(columns, n)
+        for key, values in columns.items():
+            self._extend(self.columns[key], values)
+        self.n += n
+        return True
+
+    def _make_room(self, keys: dict[str, Any], n: int) -> None:
+        self.allowance.check_shape(self.n + n, len(keys | self.columns))
         for key in keys:
             if key not in self.columns:
                 self.columns[key] = self._new_column()
-        self.allowance.keep((TEXT_CELL_BYTES * len(records) + _SERIES_BYTES) * len(self.columns))
-        # Text and lists lie within what the parse has claimed, until their size is known.
-        sizes = [self._extend(column, key, records) for key, column in self.columns.items()]
-        self.allowance.keep(sum(sizes))
-        self.n += len(records)
+        self.allowance.keep((TEXT_CELL_BYTES * n + _SERIES_BYTES) * len(self.columns))
 
     def _respelt(self, keys: list[str]) -> dict[str, str]:
         """The first spelling of each key that has another: "Age" where "age" came before."""
@@ -68,21 +87,23 @@ class Records:
         self.allowance.keep(TEXT_CELL_BYTES * self.n)
         return _Column([pl.Series().clear(self.n)], first_absent=0)
 
-    def _extend(self, column: _Column, key: str, records: list[dict[str, Any]]) -> int:
-        """Returns the bytes that the column has gained in text or lists."""
+    def _values_of(self, key: str, records: list[dict[str, Any]]) -> list[Any]:
         self.allowance.run.check()
         try:
-            values = [record[key] for record in records]
+            return [record[key] for record in records]
         except KeyError:
-            values = [record.get(key) for record in records]
+            column = self.columns[key]
             if column.first_absent is None:
                 lacking = (i for i, record in enumerate(records, self.n) if key not in record)
                 column.first_absent = next(lacking)
-        types = set(map(type, values)) - {_NULL}
-        column.has_floats = column.has_floats or float in types
-        piece = _series(values, types)
+            return [record.get(key) for record in records]
+
+    def _extend(self, column: _Column, values: Values) -> None:
+        piece = values.series
+        if not piece.dtype.is_numeric():  # until now, it lay within what the parse has claimed
+            self.allowance.keep(int(piece.estimated_size()))
         column.pieces.append(piece)
-        return 0 if types <= {int, float} else int(piece.estimated_size())
+        column.has_floats = column.has_floats or values.has_floats
 
     def table(self, place: Callable[[int], str]) -> Table:
         """`place` words where a record stands."""
@@ -101,10 +122,10 @@ class Records:
         )
 
     def _joined(self, pieces: list[pl.Series]) -> pl.Series:
-        if len(pieces) == 1:
-            return pieces[0]
-        dtypes = {piece.dtype for piece in pieces} - {pl.Null}
-        if len(dtypes) > 1 and not all(map(_fits_in_floats, pieces)):
+        dtypes = {piece.dtype for piece in pieces}
+        if len(dtypes) == 1:
+            return pl.concat(pieces)
+        if len(dtypes - {pl.Null}) > 1 and not all(map(_fits_in_floats, pieces)):
             pieces = list(map(self._as_text, pieces))
         frames = [piece.to_frame("values") for piece in pieces]
         return pl.concat(frames, how="vertical_relaxed").to_series()
@@ -189,6 +210,11 @@ def _has_long_numbers(numbers: pl.Series) -> bool:
 
 def _any_is_long(numbers: Sequence[float | None]) -> bool:
     return any(abs(number) >= EXACT_IN_FLOATS for number in numbers if number)
+
+
+def typed(values: list[Any]) -> Values:
+    types = set(map(type, values)) - {_NULL}
+    return Values(_series(values, types), has_floats=float in types)
 
 
 def _series(values: list[Any], types: set[type]) -> pl.Series:

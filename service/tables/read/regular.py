@@ -1,120 +1,184 @@
-"""The quick way through a CSV file in which every row has one cell for each column."""
+"""The quick way through a CSV file in which every row has one cell for each column.
+
+Threads split pieces of whole rows, and write the numbers straight into their columns.
+"""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from contextlib import contextmanager
+from functools import partial
+from itertools import accumulate
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
-from service.core.types import FLOAT_BYTES
+from service.core.kernels.cells import BLANK, GAP, TEXT, split_lines
+from service.core.kernels.numerals import UNSURE
+from service.core.types import FLOAT_BYTES, Floats, Ints
 from service.tables.allowance import TEXT_CELL_BYTES, Allowance
-from service.tables.read.long_columns import joined
+from service.tables.read.decimals import cast_numbers
+from service.tables.read.pages import empty_columns, viewed
+from service.tables.read.reading import Text
 from service.tables.read.sheet import Grid, Irregular
-from service.tables.read.unpacking import count_bytes
+from service.tables.read.spans import SPAN_BYTES, empty_spans, number_column, text_column
+from service.tables.read.unpacking import count_bytes, piece_bytes
 from service.tables.table import Pieces
 
-PIECE_BYTES = 2**23
-PIECE_CELLS = 2**20  # binds where cells are short, and so take far more memory than their text
 LONGEST_PIECE = 2**25  # a piece grows until its quotes close; past this, they never do
-PIECE_COPIES = 4  # of a piece's text and cells, while it is parsed and trimmed
-_ODD_CELL = r'^\s+"|\r'  # Polars keeps a quote that follows a space, and a stray return
+_QUOTE = ord('"')
+_NO_NUMBERS = np.empty((0, 0))
 
 
-@dataclass(frozen=True)
+class NotNumbers(Exception):
+    """A column that starts with plain numbers goes on with something else."""
+
+
+class _Piece(NamedTuple):
+    start: int
+    end: int
+    lines: int  # more than its rows, if a quoted cell has a line break
+    quotes: int
+
+
+class _Cells(NamedTuple):
+    """Of one piece."""
+
+    text: Ints
+    spans: Ints  # (rows, width, 2)
+    kinds: Ints  # (width,)
+
+    def column(self, position: int) -> pl.Series:
+        """As trimmed text, with null for an empty cell."""
+        spans = self.spans[:, position]
+        starts, ends = spans.T
+        is_quoted = self.text.take(starts, mode="clip") == _QUOTE
+        is_present = ends - starts > 2 * is_quoted
+        column = text_column(self.text, spans, is_present)
+        outermost = self.text.take([starts + is_quoted, ends - is_quoted - 1], mode="clip")
+        may_be_padded = (outermost.view(np.int8) <= ord(" ")) & is_present  # or past ASCII
+        return column.str.strip_chars().replace("", None) if may_be_padded.any() else column
+
+
+class _Part(NamedTuple):
+    """What is left of a piece, once its numbers are in their columns."""
+
+    rows: int
+    kinds: Ints
+    texts: dict[int, pl.Series]  # by position
+
+
 class RegularFile:
-    body: bytes
-    start: int  # the byte at which the data starts
-    separator: str
-    width: int
-    most_rows: int
-    allowance: Allowance
+    """Raises `Irregular` wherever the file turns out not to be."""
+
+    def __init__(
+        self, body: Text, start: int, separator: str, width: int, allowance: Allowance
+    ) -> None:
+        """The rows begin at the byte `start`."""
+        self.body = body
+        self.separator = separator
+        self.width = width
+        self.allowance = allowance
+        self.pieces = _outside_quotes(allowance.run.map(self._counted, list(self._cuts(start))))
+        self.lines = sum(piece.lines for piece in self.pieces)
+        if not self.lines:
+            raise Irregular
+        allowance.check_shape(self.lines, width)
 
     def read(self, as_numbers: list[bool], mark: str = ".") -> Grid | None:
-        """Some columns as numbers, and the others as text. None if the file cannot be read so."""
-        size = self._size(as_numbers)
+        """Some columns as numbers, and the others as text. None if they are not all numbers."""
+        row = sum(FLOAT_BYTES if is_number else TEXT_CELL_BYTES for is_number in as_numbers)
+        size = row * self.lines + (0 if all(as_numbers) else len(self.body))
         self.allowance.keep(size)
         try:
-            frames = (self._checked(piece, as_numbers, mark) for piece in self._pieces())
-            columns = joined(frames, self.most_rows)
-        except (pl.exceptions.PolarsError, Irregular):
+            return Grid(self._columns(as_numbers, mark), self._spell)
+        except NotNumbers:
             self.allowance.give_back(size)
             return None
-        return Grid(columns, self._spell) if columns else None
+        except Irregular:
+            self.allowance.give_back(size)
+            raise
 
-    def _spell(self, positions: Sequence[int]) -> Pieces:
-        for piece in self._pieces():
-            with self._parsing(piece):
-                texts = self._parsed(piece, [False] * self.width)[:, positions]
-                yield _trimmed(texts).get_columns()
-
-    def _size(self, as_numbers: list[bool]) -> int:
-        """The most bytes that such columns take."""
-        row = sum(FLOAT_BYTES if is_number else TEXT_CELL_BYTES for is_number in as_numbers)
-        return row * self.most_rows + (0 if all(as_numbers) else len(self.body))
-
-    def _parsing(self, piece: bytes) -> AbstractContextManager[None]:
-        cells = self.most_rows * self.width * len(piece) // len(self.body)
-        return self.allowance.holding(PIECE_COPIES * len(piece) + 2 * TEXT_CELL_BYTES * cells)
-
-    def _pieces(self) -> Iterator[bytes]:
-        """Whole rows under a header of numbers. A piece ends at a line end outside quotes."""
-        header = self.separator.join(f'"{position}"' for position in range(self.width))
-        header_line = f"{header}\n".encode()
-        cells = max(self.most_rows * self.width, 1)
-        size = min(PIECE_BYTES, PIECE_CELLS * len(self.body) // cells)
-        start = self.start
+    def _cuts(self, start: int) -> Iterator[tuple[int, int]]:
+        """Runs of whole lines."""
+        size = piece_bytes(len(self.body))
         while start < len(self.body):
-            end = start
-            quotes = 0
-            while end == start or (quotes % 2 and end < len(self.body)):
-                further = self._line_end(end + size if end == start else end)
-                if further - start > LONGEST_PIECE:
-                    raise Irregular
-                if self.body.find(b'"', end, further) >= 0:
-                    quotes += self.body.count(b'"', end, further)
-                end = further
-            yield b"".join([header_line, memoryview(self.body)[start:end]])
+            end = self.body.find(b"\n", start + size, start + LONGEST_PIECE) + 1 or len(self.body)
+            if end - start > LONGEST_PIECE:
+                raise Irregular
+            yield start, end
             start = end
 
-    def _line_end(self, start: int) -> int:
-        self.allowance.run.check()
-        return self.body.find(b"\n", start) + 1 or len(self.body)
+    def _counted(self, cut: tuple[int, int]) -> _Piece:
+        with viewed(self.body, *cut) as text:
+            lines = count_bytes(text[:-1], "\n", self.allowance) + 1
+            has_quotes = self.body.find(b'"', *cut) >= 0
+            quotes = count_bytes(text, '"', self.allowance) if has_quotes else 0
+        return _Piece(*cut, lines, quotes)
 
-    def _parsed(self, piece: bytes, as_numbers: list[bool], mark: str = ".") -> pl.DataFrame:
-        schema = {
-            str(position): pl.Float64 if is_number else pl.String
-            for position, is_number in enumerate(as_numbers)
-        }
-        return pl.read_csv(
-            piece, separator=self.separator, schema=schema, decimal_comma=mark == ","
-        )
+    def _columns(self, as_numbers: list[bool], mark: str) -> list[pl.Series]:
+        places = np.where(as_numbers, np.cumsum(as_numbers) - 1, -1).astype(np.int32)
+        numbers, columns = empty_columns(sum(as_numbers), self.lines)
+        firsts = [0, *accumulate(piece.lines for piece in self.pieces[:-1])]
+        read = partial(self._read_piece, mark, places, numbers)
+        parts = self.allowance.run.map(read, list(zip(self.pieces, firsts, strict=True)))
+        n = 0
+        for first, part in zip(firsts, parts, strict=True):
+            if n < first:  # closes the gaps that pieces with fewer rows than lines have left
+                numbers[:, n : n + part.rows] = numbers[:, first : first + part.rows]
+            n += part.rows
+        has_gaps = np.bitwise_or.reduce([part.kinds for part in parts]) & (BLANK | TEXT) > 0
+        return [
+            number_column(columns[place][:n], has_gaps[position])
+            if place >= 0
+            else pl.concat(part.texts[position] for part in parts)
+            for position, place in enumerate(places.tolist())
+        ]
 
-    def _checked(self, piece: bytes, as_numbers: list[bool], mark: str) -> pl.DataFrame:
-        with self._parsing(piece):
-            frame = self._parsed(piece, as_numbers, mark)
-            if mark == "," and b"." in piece and self._count_outside_text(".", piece, frame):
-                raise Irregular  # Polars would take the point for a decimal mark too
-            if frame[:, -1].has_nulls() and self._has_short_rows(piece, frame):
+    def _read_piece(
+        self, mark: str, places: Ints, numbers: Floats, placed: tuple[_Piece, int]
+    ) -> _Part:
+        piece, first = placed
+        with self._split(piece, mark, places, numbers, first) as cells:
+            rows = len(cells.spans)
+            # Polars reads the spellings that the kernel leaves, such as +1, .5 and "2".
+            for position in np.flatnonzero((places >= 0) & (cells.kinds & TEXT > 0)).tolist():
+                odd = cast_numbers(cells.column(position), mark)
+                if odd is None:
+                    raise NotNumbers
+                numbers[places[position], first : first + rows] = odd.fill_null(GAP).to_numpy()
+            texts = {j: cells.column(j) for j in np.flatnonzero(places < 0).tolist()}
+        return _Part(rows, cells.kinds, texts)
+
+    def _spell(self, positions: Sequence[int]) -> Pieces:
+        all_text = np.full(self.width, -1, np.int32)
+        for piece in self.pieces:
+            with self._split(piece, ".", all_text, _NO_NUMBERS, 0) as cells:
+                yield self.allowance.run.map(cells.column, positions)
+
+    @contextmanager
+    def _split(
+        self, piece: _Piece, mark: str, places: Ints, numbers: Floats, first: int
+    ) -> Iterator[_Cells]:
+        cell_bytes = SPAN_BYTES + TEXT_CELL_BYTES
+        size = 2 * (piece.end - piece.start) + cell_bytes * piece.lines * self.width
+        with self.allowance.holding(size), viewed(self.body, piece.start, piece.end) as text:
+            spans = empty_spans(piece.lines, self.width)
+            kinds = np.zeros(self.width, np.int32)
+            marks = ord(self.separator), ord(mark)
+            rows = split_lines(text, *marks, places, numbers, first, spans, kinds)
+            if rows == UNSURE:
                 raise Irregular
-            if all(as_numbers):
-                return frame
-            if any(frame.select(pl.col(pl.String).str.contains(_ODD_CELL).any()).row(0)):
-                raise Irregular
-            return _trimmed(frame)
-
-    def _has_short_rows(self, piece: bytes, frame: pl.DataFrame) -> bool:
-        """Polars pads a short row without a word, so the separators are counted."""
-        between = self._count_outside_text(self.separator, piece, frame)
-        ending = piece[len(piece.rstrip(b"\r\n")) :]
-        empty_lines = max(ending.count(b"\n") - 1, 0)
-        full_lines = 1 + len(frame) - empty_lines  # the header is one
-        return between != full_lines * (self.width - 1)
-
-    def _count_outside_text(self, character: str, piece: bytes, frame: pl.DataFrame) -> int:
-        inside = frame.select(pl.col(pl.String).str.count_matches(character, literal=True))
-        everywhere = count_bytes(piece, character, self.allowance)
-        return everywhere - sum(int(counts.sum()) for counts in inside)
+            yield _Cells(text, spans.reshape(-1, self.width, 2)[:rows], kinds)
 
 
-def _trimmed(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
+def _outside_quotes(cuts: list[_Piece]) -> list[_Piece]:
+    """A piece that ends within a quoted cell takes in the next."""
+    pieces: list[_Piece] = []
+    for cut in cuts:
+        if pieces and pieces[-1].quotes % 2:
+            start, _, lines, quotes = pieces.pop()
+            cut = _Piece(start, cut.end, lines + cut.lines, quotes + cut.quotes)
+        if cut.end - cut.start > LONGEST_PIECE:
+            raise Irregular
+        pieces.append(cut)
+    return pieces

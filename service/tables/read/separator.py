@@ -7,6 +7,7 @@ from itertools import groupby, islice
 
 from service.schemas.options import ReadOptions
 from service.tables.read.numbers import looks_numeric, mark_shown
+from service.tables.read.reading import Text
 from service.tables.read.unpacking import end_of_lines
 
 SEPARATORS = "\t;|,"  # a tie goes to the earlier: commas also stand in numbers and in text
@@ -18,7 +19,7 @@ _DECLARED = re.compile(r'"?sep=([\t!#-~])"?')  # Excel's first line
 _QUOTED_CELL = re.compile(r'(?<![^\s,;|])(?:"[^"]*+")++')
 
 
-def find_separator(body: bytes, options: ReadOptions) -> str:
+def find_separator(body: Text, options: ReadOptions) -> str:
     """The mark that stands equally often, outside quotes, on the longest run of lines."""
     if options.delimiter:
         return options.delimiter if len(options.delimiter) == 1 else "\t"

@@ -6,15 +6,22 @@ import io
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
+from service.core.types import Ints
 from service.errors import Invalid, Malformed
 from service.phrases import quoted
 from service.tables.allowance import Allowance
-from service.tables.read.reading import Body, Reading
+from service.tables.read.reading import Body, Reading, Text
 
 STEP_BYTES = 2**20
+# Text is shared among the threads in about so many pieces, within these sizes.
+PIECES = 8
+LEAST_PIECE_BYTES = 2**18
+PIECE_BYTES = 2**21
+_BUFFER_BYTES = 2**15
 _COUNTED_BYTES = 2**18  # at a time, so that the comparison stays in cache
 _ZIP_MAGIC = b"PK\x03\x04"  # so that of xlsx too
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -24,21 +31,32 @@ def is_gzip(body: Body) -> bool:
     return body[:2] == b"\x1f\x8b"
 
 
-class _Cancellable(io.BytesIO):
-    """A gzip body can be long and yet unpack to nothing, so its input is what is watched."""
+class _Stream(io.RawIOBase):
+    """A body as a file, with no copy. Each read listens for a cancel, whatever it unpacks to."""
 
     def __init__(self, body: Body, allowance: Allowance) -> None:
-        super().__init__(body)
+        self.body = body
         self.run = allowance.run
+        self.at = 0
 
-    def read(self, size: int | None = -1) -> bytes:
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
         self.run.check()
-        return super().read(size)
+        piece = self.body[self.at : self.at + len(buffer)]
+        buffer[: len(piece)] = piece
+        self.at += len(piece)
+        return len(piece)
+
+
+def as_file(body: Body, allowance: Allowance) -> io.BufferedReader:
+    return io.BufferedReader(_Stream(body, allowance), _BUFFER_BYTES)
 
 
 def _inflating(body: Body, allowance: Allowance) -> Iterator[bytes]:
     try:
-        with gzip.open(_Cancellable(body, allowance)) as stream:
+        with gzip.open(as_file(body, allowance)) as stream:
             while piece := stream.read(STEP_BYTES):
                 yield piece
     except (OSError, EOFError, zlib.error) as error:
@@ -60,12 +78,12 @@ def inflated(body: Body, check_length: Callable[[int], None], allowance: Allowan
 
 
 @contextmanager
-def as_utf8(body: Body, reading: Reading) -> Iterator[bytes]:
+def as_utf8(body: Body, reading: Reading) -> Iterator[Text]:
     """A text file in UTF-8. Bytes that turn out not to be text are refused while it is read."""
-    text = bytes(body)
-    if text.startswith(_ZIP_MAGIC):
+    text = bytes(body) if isinstance(body, memoryview) else body
+    if text[:4] == _ZIP_MAGIC:
         raise Malformed("The body is a workbook or an archive, not text. Send xlsx as xlsx.")
-    charset = reading.options.charset or ("UTF-16" if text.startswith(_UTF16_MARKS) else "UTF-8")
+    charset = reading.options.charset or ("UTF-16" if text[:2] in _UTF16_MARKS else "UTF-8")
     try:
         yield text if charset.upper() == "UTF-8" else _recoded(text, charset, reading.allowance)
     except UnicodeError:
@@ -75,9 +93,9 @@ def as_utf8(body: Body, reading: Reading) -> Iterator[bytes]:
         ) from None
 
 
-def _recoded(body: bytes, charset: str, allowance: Allowance) -> bytes:
+def _recoded(body: Text, charset: str, allowance: Allowance) -> bytes:
     try:
-        text = io.TextIOWrapper(io.BytesIO(body), charset, newline="")
+        text = io.TextIOWrapper(as_file(body, allowance), charset, newline="")
     except LookupError:
         raise Invalid(f"`charset` is {quoted(charset)}, which is no text encoding.") from None
     recoded = io.BytesIO()
@@ -91,7 +109,12 @@ def has_byte_order_mark(body: Body) -> bool:
     return bytes(body[:3]).startswith((codecs.BOM_UTF8, *_UTF16_MARKS))
 
 
-def count_bytes(body: bytes, character: str, allowance: Allowance) -> int:
+def text_start(body: Text) -> int:
+    """Past any byte-order mark."""
+    return len(codecs.BOM_UTF8) if body[:3] == codecs.BOM_UTF8 else 0
+
+
+def count_bytes(body: Body | Ints, character: str, allowance: Allowance) -> int:
     data = np.frombuffer(body, np.uint8)
     count = 0
     for start in range(0, len(data), _COUNTED_BYTES):
@@ -100,12 +123,16 @@ def count_bytes(body: bytes, character: str, allowance: Allowance) -> int:
     return count
 
 
-def end_of_lines(body: bytes, start: int, size: int) -> int:
+def piece_bytes(length: int) -> int:
+    return min(max(length // PIECES, LEAST_PIECE_BYTES), PIECE_BYTES)
+
+
+def end_of_lines(body: Text, start: int, size: int) -> int:
     """Where a piece of whole lines ends: within `size` bytes of `start`, or as soon after."""
     for low in range(start, len(body) - size, size):
         last = body.rfind(b"\n", low, low + size)
         if last < 0:
             last = body.rfind(b"\r", low, low + size)
         if last >= 0:
-            return last + (2 if body.startswith(b"\r\n", last) else 1)
+            return last + (2 if body[last : last + 2] == b"\r\n" else 1)
     return len(body)

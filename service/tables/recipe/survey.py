@@ -55,11 +55,22 @@ def survey(
     sample_rows: Ints | None = None,
 ) -> Survey:
     """Without `sample_rows`, the sample is every row."""
-    positions = recipe.locate(table)
-    values = recipe.encode(table, positions, [], allowance)
+    values = recipe.encode(table, recipe.locate(table), [], allowance)
+    return survey_encoded(values, table, recipe, options, allowance, sample_rows)
+
+
+def survey_encoded(
+    values: Floats,
+    table: Table,
+    recipe: Recipe,
+    options: SelectOptions,
+    allowance: Allowance,
+    sample_rows: Ints | None = None,
+) -> Survey:
+    """`values` are the table's, as the recipe encodes them."""
     weights = read_weights(table, options, allowance)
     moments = _clean_moments(values, weights, allowance)
-    gaps = None if moments else recipe.find_gaps(values, table, positions, allowance)
+    gaps = None if moments else recipe.find_gaps(values, table, recipe.locate(table), allowance)
     counts = rows_that_count(gaps, weights)
     if moments:
         observed = Observed.whole(moments)

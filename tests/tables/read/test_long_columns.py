@@ -1,4 +1,4 @@
-"""Long columns leave Polars' memory with the same cells."""
+"""Long columns have the cells that Polars reads, in one chunk that can be freed."""
 
 import numpy as np
 import polars as pl
@@ -26,8 +26,7 @@ def long_frame(largest=2**62):
 
 
 @pytest.mark.parametrize("format", ["parquet", "csv"])
-def test_they_are_what_polars_reads(format, monkeypatch):
-    monkeypatch.setattr("service.tables.read.regular.PIECE_BYTES", 2**20)
+def test_they_are_what_polars_reads(format):
     if format == "csv":
         body = written(long_frame(10**15).write_csv)  # longer ones stay text
         expected = pl.read_csv(body, schema_overrides={"whole": pl.Float64})
