@@ -1,4 +1,7 @@
-"""Immutable files, in a folder or under an S3 prefix. A file is whole or it is absent."""
+"""Immutable files, in a folder or under an S3 prefix.
+
+A write that fails may leave part of a file. No row of the catalog names that, so nothing reads it.
+"""
 
 import errno
 import os
@@ -123,20 +126,14 @@ class Folder:
 
     def write(self, name: str, data: Data) -> None:
         path = self.root / name
-        partial = self._partial(name)
         with storage_errors():
             if not path.parent.is_dir():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 sync(self.root)
-            try:
-                with partial.open("wb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                partial.replace(path)
-            except OSError:
-                partial.unlink(missing_ok=True)
-                raise
+            with path.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
             sync(path.parent)
 
     def read(self, name: str) -> bytes | None:
@@ -147,7 +144,6 @@ class Folder:
     def delete(self, name: str) -> None:
         with storage_errors():
             (self.root / name).unlink(missing_ok=True)
-            self._partial(name).unlink(missing_ok=True)
 
     def written_at(self, folder: str) -> dict[str, float]:
         times = {}
@@ -161,9 +157,6 @@ class Folder:
         with storage_errors():
             self.root.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=self.root).close()
-
-    def _partial(self, name: str) -> Path:
-        return self.root / f"{name}.partial"
 
 
 def s3_files() -> Any:
