@@ -1,6 +1,7 @@
 """How good a labelling is: by its own geometry, and against known classes."""
 
 from dataclasses import dataclass
+from itertools import pairwise, starmap
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from service.core.types import Floats, Ints, about
 LEAST_QUOTA = 4  # sampled rows of a small cluster, so that it has distances of its own
 OVERSHOOT = 2  # how far small clusters' quotas may swell a sample before it is thinned
 TASK_WORK = 2**24  # multiply-adds between two checks for cancellation
+MOST_SYMMETRIC_WORK = 2**33  # for measuring each pair once, when one cluster may be one task
 LEAST_SPREAD = 1e-200  # within clusters, as a share of that between them: less counts as none
 
 
@@ -151,20 +153,39 @@ def _tasks(count: int, others: Floats) -> list[slice]:
     return [slice(first, first + step) for first in range(0, count, step)]
 
 
+def _mean_distances(sample: _Sample, measured: Ints, k: int) -> Floats:
+    """(2, measured): to the row's own cluster, and to the nearest other."""
+    points = sample.points
+    order, starts = group(sample.labels, k)
+    others = points.rows(order)
+    weights = sample.weights[order]
+    masses = np.bincount(sample.labels, sample.weights, k)
+    tasks = _tasks(len(measured), others)
+
+    def measure(rows: Ints, first: int, shared: int) -> tuple[Floats, Floats]:
+        asked = tiled(points.values[rows]), padded(sample.labels[rows], -1)
+        later = others[first:], padded(weights[first:]), np.maximum(starts - first, 0)
+        means, to_these = cluster_distances(points.metric.form, *asked, *later, masses, shared)
+        return means[:, : len(rows)], to_these
+
+    if len(measured) < points.n or points.n * others.size > MOST_SYMMETRIC_WORK:
+        return np.hstack(points.run.map(lambda some: measure(measured[some], 0, 0)[0], tasks))
+
+    # Each run of whole clusters is measured against itself and those after it.
+    firsts = starts[starts.searchsorted([task.start for task in tasks])]
+    runs = list(starmap(slice, pairwise(sorted({*firsts.tolist(), points.n}))))
+    found = points.run.map(lambda run: measure(order[run], run.start, run.stop - run.start), runs)
+    means = np.empty((2, points.n))
+    for run, (own, to_run) in reversed(list(zip(runs, found, strict=True))):
+        means[:, order[run]] = own
+        np.minimum.at(means[1], order[run.stop :], to_run)
+    return means
+
+
 def _silhouettes(sample: _Sample, measured: Ints, clusters: Clusters) -> Floats:
     """Rousseeuw (1987), for the measured rows of the sample. One alone in its cluster scores 0."""
     points = sample.points
-    order, starts = group(sample.labels, len(clusters.masses))
-    others = points.rows(order)
-    weights = sample.weights[order]
-
-    def measure(some: slice) -> Floats:
-        rows = measured[some]
-        asked = tiled(points.values[rows]), padded(sample.labels[rows])
-        means = cluster_distances(points.metric.form, *asked, others, weights, starts)
-        return means[:, : len(rows)]
-
-    own, nearest = np.hstack(points.run.map(measure, _tasks(len(measured), others)))
+    own, nearest = _mean_distances(sample, measured, len(clusters.masses))
 
     # `own` counts a row's distance of 0 to itself, as often as the sample's weights repeat it.
     masses = clusters.masses[sample.labels[measured]]

@@ -3,9 +3,20 @@
 Both take the other rows sorted by cluster: cluster c is `others[starts[c] : starts[c + 1]]`.
 """
 
+from typing import Any
+
 import numpy as np
 
-from service.core.kernels.compiler import Array, Indices, Matrix, Tiles, Vector, kernel
+from service.core.kernels.compiler import (
+    Array,
+    Indices,
+    Matrix,
+    Tiles,
+    Vector,
+    as_index,
+    inner,
+    kernel,
+)
 from service.core.kernels.lanes import (
     DOUBLES,
     absolute,
@@ -15,6 +26,7 @@ from service.core.kernels.lanes import (
     maximum,
     minimum,
     multiply_add,
+    quick_total,
     store,
 )
 from service.core.kernels.tiles import CHUNK, aligned, measure
@@ -22,34 +34,68 @@ from service.core.kernels.tiles import CHUNK, aligned, measure
 
 @kernel
 def cluster_distances(
-    form: int, tiles: Tiles, labels: Vector, others: Matrix, weights: Vector, starts: Indices
-) -> Array:
+    form: int,
+    tiles: Tiles,
+    labels: Vector,
+    others: Matrix,
+    weights: Vector,
+    starts: Indices,
+    masses: Vector,
+    shared: int,
+) -> tuple[Array, Array]:
     """(2, rows): the weighted mean distance to a row's own cluster, and to the nearest other.
 
-    `labels` has one float for each lane of the tiles. Clusters with no weight are passed over.
+    `labels` is padded to whole tiles with -1, and `weights` with 0. Clusters with no mass are
+    passed over.
+
+    If the tiles hold the first `shared` of the others, which must be whole clusters, each pair is
+    measured once. Each later row's mean distance to the nearest of those clusters is returned too.
     """
     result = np.empty((2, len(labels)))
     out = aligned(CHUNK + 3, DOUBLES, np.float64)
+    # From earlier tiles: each row's sum to the cluster that they leave open, and its least mean.
+    carried = np.zeros(len(weights))
+    nearest = np.full(len(weights), np.inf)
     for t in range(len(tiles)):
+        first = end = lowest = 0  # the tile's place among the others, and its clusters
+        highest = -1
+        if shared:
+            first = t * DOUBLES
+            end = min(first + DOUBLES, shared)
+            lowest = int(labels[first])
+            highest = int(labels[end - 1])
+        lanes = load(labels, t * DOUBLES)
         own = filled(out, 0)
-        closest = filled(out, np.inf)
-        for c in range(len(starts) - 1):
-            sums = filled(out, 0)
-            mass = 0.0
-            for start in range(starts[c], starts[c + 1], CHUNK):
+        closest = load(nearest, first)
+        sums = load(carried, first)
+        for c in range(lowest, len(masses)):
+            for start in range(max(starts[c], first), starts[c + 1], CHUNK):
                 stop = min(start + CHUNK, starts[c + 1])
                 measure(form, tiles[t], others, start, stop, out)
                 for i in range(start, stop):
                     sums = multiply_add(load(out, (i - start) * DOUBLES), weights[i], sums)
-                    mass += weights[i]
-            if mass > 0:
-                mean = sums * (1 / mass)
-                mismatch = absolute(load(labels, t * DOUBLES) - c)  # 0 in the lanes of cluster c
-                own = if_less(mismatch, 0.5, mean, own)
-                closest = if_less(mismatch, 0.5, closest, minimum(mean, closest))
+                for ours in range(lowest, highest + 1):
+                    shares = _if_in(lanes, ours, load(weights, first), 0.0)
+                    for i in range(max(start, end), stop):
+                        distances = load(out, (i - start) * DOUBLES)
+                        carried[as_index(i)] += quick_total(distances * shares)
+                    if starts[ours + 1] <= end and masses[ours] > 0:
+                        for j in range(as_index(max(start, end)), as_index(stop)):
+                            nearest[j] = min(nearest[j], carried[j] / masses[ours])
+                            carried[j] = 0
+            if masses[c] > 0:
+                mean = sums * (1 / masses[c])
+                own = _if_in(lanes, c, mean, own)
+                closest = _if_in(lanes, c, closest, minimum(mean, closest))
+            sums = filled(out, 0)
         store(result, t * DOUBLES, own)
         store(result, len(labels) + t * DOUBLES, closest)
-    return result
+    return result, nearest[shared : len(others)]
+
+
+@inner
+def _if_in(labels: Any, cluster: int, then: Any, otherwise: Any) -> Any:
+    return if_less(absolute(labels - cluster), 0.5, then, otherwise)
 
 
 @kernel

@@ -55,9 +55,9 @@ def tiled(values: Array) -> Array:
     return tiles
 
 
-def padded(values: Array) -> Array:
-    """One float64 for each lane of `tiled`, with zeros past the end."""
-    return np.concatenate([values, np.zeros(-len(values) % DOUBLES)])
+def padded(values: Array, fill: float = 0) -> Array:
+    """One float64 for each lane of `tiled`, with the fill past the end."""
+    return np.concatenate([values, np.full(-len(values) % DOUBLES, float(fill))])
 
 
 @allocating

@@ -19,17 +19,23 @@ def by_cluster(X, labels, k):
     return order, (X[order], WEIGHTS[order], starts)
 
 
-def test_cluster_distances_are_weighted_means_of_all_pairs(name, metric):
-    X = HARD[name](N, 3, 0)
-    labels = np.random.default_rng(1).choice([0, 1, 3], N, p=[0.7, 0.2, 0.1])  # 2 is empty
-    own, nearest = cluster_distances(
-        FORMS[metric], tiles.tiled(X), tiles.padded(labels), *by_cluster(X, labels, 4)[1]
-    )[:, :N]
-    distances = cdist(X, X, metric)
-    for row in range(N):
-        means = {c: np.average(distances[row], weights=WEIGHTS * (labels == c)) for c in (0, 1, 3)}
-        assert own[row] == pytest.approx(means.pop(labels[row]))
-        assert nearest[row] == pytest.approx(min(means.values()))
+@pytest.mark.parametrize("shared_clusters", [0, 1, 9, 12])
+def test_cluster_distances_are_weighted_means_of_all_pairs(name, metric, shared_clusters):
+    sizes = np.array([96, 3, 0, 1, 2, 40, 5, 5, 9, 37, 1, 4])
+    labels = np.arange(12).repeat(sizes)
+    X, _, starts = by_cluster(HARD[name](N, 3, 0), labels, 12)[1]
+    masses = np.bincount(labels, WEIGHTS)
+    shared = starts[shared_clusters]
+    rows = shared or N
+    asked = tiles.tiled(X[:rows]), tiles.padded(labels[:rows], -1)
+    others = X, tiles.padded(WEIGHTS), starts, masses
+    (own, nearest), to_shared = cluster_distances(FORMS[metric], *asked, *others, shared)
+
+    is_in = labels[:, None] == np.flatnonzero(sizes)
+    means = cdist(X, X, metric) @ (is_in * WEIGHTS[:, None]) / masses[sizes > 0]
+    assert_allclose(own[:rows], means[is_in][:rows])
+    assert_allclose(nearest[:rows], means.min(1, where=~is_in, initial=np.inf)[:rows])
+    assert_allclose(to_shared, means.min(1, where=is_in[:shared].any(0), initial=np.inf)[shared:])
 
 
 def test_swap_costs_are_those_of_trying_every_swap(name, metric):
