@@ -7,7 +7,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.bench import compared, core_fit, public, race
 from service.core import fitting
-from service.core.explain.rules import MOST_CONDITIONS, find_rules
+from service.core.explain.rules import find_rules, measure
+from service.core.kernels.rules import MOST_CONDITIONS
 from service.core.rows import Points
 from service.schemas.options import SelectOptions
 from service.tables.recipe import learn
@@ -37,9 +38,10 @@ def contest(path, **options):
     found = core_fit(dataset.values, k=K)
     labelling = fitting.label(found.rows, found.state)
     points = Points(dataset.in_input_units, None)
+    labels = labelling.assignment.labels
     peer, ours = race(
         lambda _: best_nodes(points.values, found.labels),
-        lambda _: find_rules(points, labelling, np.arange(points.d)),
+        lambda _: measure(points, labels, find_rules(points, labelling, np.arange(points.d))),
     )
     own = [(rule.precision, rule.recall) for rule in ours.result[0]]
     return peer, ours, [*np.mean(peer.result[0], axis=0), *np.mean(own, axis=0)]

@@ -119,3 +119,8 @@ def sum_of_squares(values: Floats, run: Run) -> float:
 def outermost(values: Floats) -> Floats:
     """(2, ...) the least and the greatest along the first axis, NaN aside."""
     return np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
+
+
+def present_counts(columns: Floats) -> Ints:
+    """(features, 1) how many cells of each column have a value."""
+    return np.asarray(columns.shape[1] - np.isnan(columns).sum(axis=1, keepdims=True))

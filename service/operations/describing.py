@@ -1,8 +1,10 @@
 """From a finished fit to its `Model`: what its clusters are like, and what repeats it."""
 
 import time
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from operator import call
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +13,19 @@ from service.core.algorithms.contract import Fit
 from service.core.auto.plan import Plan
 from service.core.clustering import Clustering
 from service.core.density import wide
-from service.core.explain.column_drift import Baseline, learn_baseline
+from service.core.explain.column_drift import learn_baseline
 from service.core.explain.describe import describe, is_mostly_python
-from service.core.explain.outliers import Norm, learn_norm
+from service.core.explain.outliers import learn_norm
 from service.core.explain.profiles import in_input_units
 from service.core.explain.ranges import learn_ranges
-from service.core.explain.rules import MOST_FEATURES, Rule, find_rules, most_features
+from service.core.explain.rules import (
+    MOST_FEATURES,
+    Measured,
+    Rule,
+    find_rules,
+    measure,
+    most_features,
+)
 from service.core.explain.sketch import with_steps
 from service.core.fitting import Labelling, Rows, Training
 from service.core.types import Ints
@@ -29,7 +38,7 @@ from service.operations.numbering import first_labels
 from service.operations.upload import Request, allowance_of
 from service.registry.model import Model, Overall
 from service.schemas.options import FitOptions
-from service.tables.recipe import Learnt, Others, find_topics, profile_others
+from service.tables.recipe import Learnt, Others, Recipe, find_topics, profile_others
 from service.tables.recipe.kinds import Column
 from service.tables.recipe.others import without_text
 from service.tables.recipe.row_names import typical_names
@@ -52,14 +61,6 @@ class Solved(NamedTuple):
     notices: list[Notice]
 
 
-class Yardsticks(NamedTuple):
-    """What the model says of rows, apart from their labels."""
-
-    rules: list[Rule | None]
-    norm: Norm
-    baseline: Baseline
-
-
 def model_of(solved: Solved, request: Request[FitOptions], context: Context) -> Model:
     """With the labels of a first fit, and no id yet."""
     options, learnt, text, rows, plan, training, fitted, labelling, _, notices = solved
@@ -68,11 +69,17 @@ def model_of(solved: Solved, request: Request[FitOptions], context: Context) -> 
     clustering = Clustering(plan.algorithm, options.the_metric, fitted.state, totals.weights)
     points = rows.sample.points
     features = _readable_features(solved, clustering, request, context)
-    description, yardsticks = points.run.both(
+    in_units = in_input_units(rows.sample)
+    # None but the first draws from the run's random numbers, so their order cannot matter.
+    tasks: list[Callable[[], Any]] = [
         partial(describe, rows, centers, labelling, learnt.recipe),
-        partial(_yardsticks, solved, features),
-        in_turn=is_mostly_python(points),
-    )
+        partial(find_rules, in_units, labelling, features),
+        partial(learn_norm, points, centers, labelling),
+        partial(learn_baseline, rows.sample, learnt.recipe),
+    ]
+    each = map if is_mostly_python(points) else points.run.map
+    description, conditions, norm, baseline = each(call, tasks)
+    rules = measure(in_units, labelling.assignment.labels, conditions)
     labels = first_labels(totals.sizes, keep_order=plan.params.sets_order)
     others = _others(solved, request, context)
     trace = fitting.trace(fitted, rows, context.settings.max_trace_rows)
@@ -97,13 +104,13 @@ def model_of(solved: Solved, request: Request[FitOptions], context: Context) -> 
         profiles=description.profiles,
         others=others and others[:-1],
         overall=Overall(learnt.means, others[-1] if others else {}),
-        rules=yardsticks.rules,
+        rules=[_worded(rule, learnt.recipe) for rule in rules],
         typical_names=_typical_names(solved, request, context),
         topics=find_topics(text, labelling, points.weights) if text else None,
         sketch=with_steps(description.sketch, rows, trace),
-        norm=yardsticks.norm,
+        norm=norm,
         ranges=learn_ranges(rows.sample.dataset, description.extremes, learnt.recipe),
-        baseline=yardsticks.baseline,
+        baseline=baseline,
         trace=trace,
         selection=plan.selection,
         stability=stability_of(rows, labelling.assignment.labels, plan, context),
@@ -130,20 +137,8 @@ def _others(solved: Solved, request: Request[FitOptions], context: Context) -> l
     return list(map(without_text, others)) if solved.options.keep_text is False else others
 
 
-def _yardsticks(solved: Solved, readable_features: Ints) -> Yardsticks:
-    """None of them draws from the run's random numbers, so the order of the work cannot matter."""
-    sample = solved.rows.sample
-    return Yardsticks(
-        _rules(solved, readable_features),
-        learn_norm(sample.points, solved.fitted.state.centers, solved.labelling),
-        learn_baseline(sample, solved.learnt.recipe),
-    )
-
-
-def _rules(solved: Solved, features: Ints) -> list[Rule | None]:
-    recipe = solved.learnt.recipe
-    found = find_rules(in_input_units(solved.rows.sample), solved.labelling, features)
-    return [each.worded(rule_text(each.conditions, recipe)) if each else None for each in found]
+def _worded(rule: Measured | None, recipe: Recipe) -> Rule | None:
+    return rule.worded(rule_text(rule.conditions, recipe)) if rule else None
 
 
 def _readable_features(

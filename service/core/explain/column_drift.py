@@ -13,6 +13,8 @@ import numpy as np
 
 from service.core.declarations import reals, shares
 from service.core.explain.profiles import Profiles, in_input_units
+from service.core.kernels.features import columns_of, weigh_bins
+from service.core.observed import present_counts
 from service.core.placing import Placed
 from service.core.rows import Points
 from service.core.types import FLOAT_BYTES, Floats, Ints, Mask, about
@@ -59,7 +61,7 @@ class Baseline:
 
     # In input units. All are 1 for a category's level.
     cuts: Annotated[Floats, reals(f"features {len(QUANTILES)}")]
-    # Below a cut, at it, and so on; then above the last; then missing.
+    # Below a cut, at it (as many rows may be), and so on; then above the last; then missing.
     shares: Annotated[Floats, shares(f"features {BINS}")]
     rows: Annotated[float, reals(least=0.5)]  # that the sample is worth, given its weights
 
@@ -77,10 +79,10 @@ class _Sample(NamedTuple):
 def learn_baseline(rows: Placed, layout: Layout) -> Baseline:
     cells = min(LEARNT_CELLS, LEARNT_ROWS * len(layout.owners))
     sample = _sample(in_input_units(rows), cells)
-    counts = np.count_nonzero(~np.isnan(sample.columns), axis=1, keepdims=True)
+    counts = present_counts(sample.columns)
     cuts = np.take_along_axis(np.sort(sample.columns), (counts * QUANTILES).astype(int), axis=1)
     cuts[layout.is_one_hot | (counts[:, 0] == 0)] = 1
-    return Baseline(cuts, _shares(sample, cuts), sample.rows)
+    return Baseline(cuts, weigh_bins(*sample, cuts), sample.rows)
 
 
 def column_drifts(baseline: Baseline, rows: Placed, layout: Layout) -> list[ColumnDrift]:
@@ -89,7 +91,7 @@ def column_drifts(baseline: Baseline, rows: Placed, layout: Layout) -> list[Colu
     if not len(sample.weights):
         return []
     old = _with_unseen(baseline.shares, layout)
-    new = _with_unseen(_shares(sample, baseline.cuts), layout)
+    new = _with_unseen(weigh_bins(*sample, baseline.cuts), layout)
     pooled = (baseline.rows * old + sample.rows * new) / (baseline.rows + sample.rows)
     shifts = _over_bins(np.abs(new - old), layout) / 2
     noise = np.sqrt(1 / baseline.rows + 1 / sample.rows)
@@ -139,20 +141,8 @@ def _sample(points: Points, cells: int) -> _Sample:
     if counted is not None:
         rows = counted[rows]
     weights = np.ones(len(rows)) if given is None else given[rows]
-    columns = np.ascontiguousarray(points.values.take(rows, axis=0).T, np.float64)
+    columns = columns_of(points.values, rows.astype(np.int32), np.arange(points.d, dtype=np.int32))
     return _Sample(columns, weights / weights.sum())
-
-
-def _shares(sample: _Sample, cuts: Floats) -> Floats:
-    """As `Baseline.shares`. A value at a cut has its own bin, as many rows may hold it."""
-    d = len(cuts)
-    bins = np.zeros(sample.columns.shape, np.uint8)
-    for cut in cuts.T:
-        bins += sample.columns >= cut[:, None]
-        bins += sample.columns > cut[:, None]
-    bins[np.isnan(sample.columns)] = BINS - 1
-    cells = (bins + BINS * np.arange(d)[:, None]).ravel()
-    return np.bincount(cells, np.tile(sample.weights, d), d * BINS).reshape(d, BINS)
 
 
 def _with_unseen(shares: Floats, layout: Layout) -> Floats:

@@ -65,10 +65,10 @@ def learn_norm(points: Points, centers: Floats, labelling: Labelling) -> Norm:
 
     whitening = None
     if points.d <= MOST_WHITENED and distances.any():
-        values = points.values[rows]
-        offsets = values - centers[labels]
+        offsets = points.values.take(rows, axis=0) - centers.take(labels, axis=0)
         whitening = _whitening(offsets[distances <= _median_and_edge(distances)[1]])
-        distances = whitened_lengths(values, labels, centers, whitening)
+        whitened = offsets @ whitening
+        distances = np.sqrt(np.einsum("ij,ij->i", whitened, whitened))
     if not distances.any():
         return Norm(np.where(is_tiny, np.nan, 0), None)
 
@@ -112,7 +112,7 @@ def _median_and_edge(distances: Floats) -> Floats:
 def _whitening(offsets: Floats) -> Floats:
     """It keeps lengths about as they are, so that their squares cannot overflow."""
     n, d = offsets.shape
-    offsets = offsets / (np.abs(offsets).max() or 1)
+    offsets = offsets / (max(offsets.max(), -offsets.min()) or 1)
     variances, axes = np.linalg.eigh(offsets.T @ offsets)
     ridge = RIDGE + RIDGE_OF_FEW_ROWS * d / n
     return np.ascontiguousarray(axes / np.sqrt(variances / (variances.mean() or 1) + ridge))

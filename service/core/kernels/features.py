@@ -35,6 +35,8 @@ from service.core.types import LARGEST_VALUE
 MASS, FIRST, SECOND, LEAST, GREATEST = range(5)  # the figures of `gather_figures`
 FIGURES = 5
 PREFETCHED_CELLS = 512
+CHUNK_CELLS = 2**13
+LEAST_CHUNK_ROWS = 64
 
 
 @inner
@@ -79,26 +81,101 @@ def gather_figures(
     `figures` is (labels, FIGURES, d rounded up to eights). It and `origins` have a last row for the
     label -1. With no weights, each is 1.
     """
+    n, d = X.shape
+    chunk = max(CHUNK_CELLS // d, LEAST_CHUNK_ROWS)
+    # Each label's rows in a chunk are chained, so that its figures can stay in registers.
+    heads = np.full(len(origins), -1, np.int32)
+    links = np.empty(chunk, np.int32)
+    present = np.empty(chunk, np.int32)
+    for start in range(0, n, chunk):
+        count = 0
+        for row in range(min(chunk, n - start)):
+            label = labels[as_index(start + row)]
+            own = as_index(label if label >= 0 else len(origins) - 1)
+            present[as_index(count)] = own
+            count += heads[own] < 0
+            links[row] = heads[own]
+            heads[own] = row
+        ahead = (start + chunk) * d
+        for place in range(count):
+            label = present[place]
+            for j in range(0, d, 8):
+                ahead = _gather_chain(
+                    X, weights, origins, figures, label, j, start, heads[label], links, ahead
+                )
+            heads[label] = -1
+
+
+@inner
+def _gather_chain(
+    X: Array,
+    weights: Array,
+    origins: Array,
+    figures: Array,
+    label: int,
+    j: int,
+    start: int,
+    head: int,
+    links: Array,
+    ahead: int,
+) -> int:
+    """Eight features from the j-th. It prefetches as many cells as it reads, from `ahead` on."""
     d = X.shape[1]
     width = figures.shape[2]
-    for i in range(len(X)):
-        own = labels[i] if labels[i] >= 0 else len(origins) - 1
-        weight = weights[i] if len(weights) else 1.0
-        for j in range(0, d, 8):
-            values = _next_cells(X, i * d + j, d - j)
-            steps = unless_nan(values - load_some(origins, own * d + j, d - j), 0.0)
-            masses = if_less(values, np.inf, weight, 0.0)
-            first = own * FIGURES * width + j
-            place = first + MASS * width
-            store(figures, place, load_eight(figures, place) + masses)
-            place = first + FIRST * width
-            store(figures, place, multiply_add(steps, weight, load_eight(figures, place)))
-            place = first + SECOND * width
-            store(figures, place, multiply_add(steps * steps, weight, load_eight(figures, place)))
-            place = first + LEAST * width
-            store(figures, place, minimum(values, load_eight(figures, place)))
-            place = first + GREATEST * width
-            store(figures, place, maximum(values, load_eight(figures, place)))
+    first = label * FIGURES * width + j
+    origin = load_some(origins, label * d + j, d - j)
+    masses = load_eight(figures, first + MASS * width)
+    firsts = load_eight(figures, first + FIRST * width)
+    seconds = load_eight(figures, first + SECOND * width)
+    least = load_eight(figures, first + LEAST * width)
+    greatest = load_eight(figures, first + GREATEST * width)
+    row = head
+    while row >= 0:
+        prefetch(X, ahead)
+        ahead += min(d - j, 8)
+        weight = weights[as_index(start + row)] if len(weights) else 1.0
+        values = load_some(X, (start + row) * d + j, d - j)
+        steps = unless_nan(values - origin, 0.0)
+        masses = masses + if_less(values, np.inf, weight, 0.0)
+        firsts = firsts + steps * weight
+        seconds = seconds + steps * steps * weight
+        least = minimum(values, least)
+        greatest = maximum(values, greatest)
+        row = links[as_index(row)]
+    store(figures, first + MASS * width, masses)
+    store(figures, first + FIRST * width, firsts)
+    store(figures, first + SECOND * width, seconds)
+    store(figures, first + LEAST * width, least)
+    store(figures, first + GREATEST * width, greatest)
+    return ahead
+
+
+@kernel
+def columns_of(X: Rows, rows: Indices, features: Indices) -> Array:
+    """(features, rows) in float64. The row -1 is all NaN."""
+    columns = np.empty((len(features), len(rows)))
+    for start in range(0, len(rows), 8):
+        for j in range(len(features)):
+            for i in range(start, min(start + 8, len(rows))):
+                columns[j, i] = X[rows[i], features[j]] if rows[i] >= 0 else np.nan
+    return columns
+
+
+@kernel
+def weigh_bins(columns: Matrix, weights: Vector, cuts: Matrix) -> Array:
+    """(features, 2 cuts + 2) weights: below a cut, at it, and so on; above the last; missing."""
+    sums = np.zeros((len(cuts), 2 * cuts.shape[1] + 2))
+    bins = np.empty(len(weights), np.int64)
+    for j in range(len(cuts)):
+        for i in range(len(bins)):
+            bins[i] = sums.shape[1] - 1 if np.isnan(columns[j, i]) else 0
+        for place in range(cuts.shape[1]):
+            cut = cuts[j, place]
+            for i in range(len(bins)):
+                bins[i] += (columns[j, i] >= cut) + (columns[j, i] > cut)
+        for i in range(len(bins)):
+            sums[j, as_index(bins[i])] += weights[i]
+    return sums
 
 
 @kernel

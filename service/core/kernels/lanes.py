@@ -292,20 +292,21 @@ def as_singles(_: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def store_transposed(_: Any, tile: Any, offset: Any, rows: Any) -> Any:
-    """Write eight rows of eight float64 as eight columns of a float32 tile."""
+def store_transposed(_: Any, tile: Any, offset: Any, lanes: Any, rows: Any) -> Any:
+    """Write eight rows of eight float64 as eight columns of a tile, in its own type."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        narrow = ir.VectorType(ir.FloatType(), 8)
-        square = [builder.fptrunc(row, narrow) for row in cgutils.unpack_tuple(builder, values[2])]
+        own = ir.VectorType(context.get_value_type(tile.dtype), 8)
+        square = cgutils.unpack_tuple(builder, values[3])
+        square = [row if row.type == own else builder.fptrunc(row, own) for row in square]
         for _ in range(3):  # three perfect shuffles make a transpose
             pairs = zip(square[:4], square[4:], strict=True)
             square = [_shuffle(builder, *pair, half) for pair in pairs for half in _INTERLEAVED]
         for j, column in enumerate(square):
-            place = builder.add(values[1], values[1].type(j * SINGLES))
+            place = builder.add(values[1], builder.mul(values[2], cgutils.intp_t(j)))
             _store(context, builder, tile, values[0], place, column)
 
-    return types.void(tile, types.intp, rows), generate
+    return types.void(tile, types.intp, types.intp, rows), generate
 
 
 @intrinsic

@@ -101,7 +101,7 @@ def _pack(X: Array, rows: Array, start: int, origin: Array, scale: float, tile: 
                 (load_eight(X, r6 * d + j) - shift) * scale,
                 (load_eight(X, r7 * d + j) - shift) * scale,
             )
-            store_transposed(tile, j * SINGLES + lane, square)
+            store_transposed(tile, j * SINGLES + lane, SINGLES, square)
 
 
 @inner

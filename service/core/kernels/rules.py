@@ -1,40 +1,51 @@
-"""The search for rules. A set of rows is a bitset, and each word of it holds one cluster's rows."""
-
-from typing import Any
+"""The search for rules. A set of rows is a bitset, with `WORD_ROWS` of them in each word."""
 
 import numpy as np
 
 from service.core.kernels.compiler import (
     Array,
+    IndexTable,
     Indices,
     Matrix,
-    OutIndices,
-    OutVector,
     Rows,
     Vector,
     WordTable,
     as_index,
+    as_int,
     inner,
     kernel,
 )
 from service.core.kernels.lanes import (
     DOUBLES,
-    absolute,
-    filled,
-    if_less,
+    if_set,
+    lanes_within,
     load,
-    minimum,
+    load_some,
     popcount,
     prefetch,
-    store,
+    quick_total,
+    store_transposed,
 )
+from service.core.kernels.tiles import aligned
 
+WORD_ROWS = 64
 ALWAYS = 0  # the candidate that every row meets, which stands for no condition
+MOST_CONDITIONS = 4
+LEAST_GAIN = 0.01  # in F1, that a condition must bring
 MOST_ROUNDS = 6
 # While a rule is first filled, missing a row costs more than taking a stranger: later conditions
 # can only shed rows.
 FIRST_RECALL_WEIGHT = 0.75
 RECALL_WEIGHT = 0.5  # which makes the score F1
+
+
+@inner
+def _above(columns: Array, first: int, cut: float) -> int:
+    """The bits of those of a word's values that lie above the cut, which NaN never does."""
+    others = 0
+    for row in range(0, WORD_ROWS, DOUBLES):
+        others |= lanes_within(load(columns, first + row), cut) << row
+    return ~others
 
 
 @inner
@@ -44,172 +55,240 @@ def _f_score(hits: float, strangers: float, mass: float, recall_weight: float) -
 
 
 @kernel
-def improve_rule(
+def candidate_members(columns: Matrix, features: Indices, cuts: Vector) -> Array:
+    """(words, 1 + 2 cuts) bitsets of the rows above each cut, and then at or below each.
+
+    `columns` is (features, rows), in whole words. The first bitset is left empty, for `ALWAYS`.
+    """
+    n = columns.shape[1]
+    members = np.zeros((n // WORD_ROWS, 1 + 2 * len(cuts)), np.int64)
+    for word in range(len(members)):
+        for j in range(len(cuts)):
+            first = features[j] * n + word * WORD_ROWS
+            above = _above(columns, first, cuts[j])
+            members[word, 1 + j] = above
+            members[word, 1 + len(cuts) + j] = _above(columns, first, -np.inf) & ~above
+    return members
+
+
+@inner
+def _weigh_candidates(
+    members: Array, weights: Array, first: int, last: int, rule: Array, sums: Array
+) -> None:
+    """Among the rows that meet the rule: the own rows, and the strangers, that meet each."""
+    words, candidates = members.shape
+    for candidate in range(as_index(candidates)):
+        sums[0, candidate] = 0
+        sums[1, candidate] = 0
+    for word in range(as_index(words)):
+        rows = ~0
+        for place in range(MOST_CONDITIONS):
+            rows &= members[word, rule[place]]
+        if rows:
+            weight = weights[word]
+            side = as_index(not first <= word < last)
+            for candidate in range(as_index(candidates)):
+                sums[side, candidate] += weight * popcount(rows & members[word, candidate])
+
+
+@inner
+def _best(scores: Array, favourite: int) -> int:
+    """The place of the highest score. The favourite wins a tie."""
+    chosen = as_index(favourite)
+    best = scores[chosen]
+    for place in range(as_index(len(scores))):
+        if scores[place] > best:
+            chosen = place
+            best = scores[place]
+    return as_int(chosen)
+
+
+@kernel
+def best_rule(
     members: WordTable,
+    sides: Indices,
     weights: Vector,
     first: int,
     last: int,
     mass: float,
-    least_gain: float,
-    rule: OutIndices,
-    hits: OutVector,
-    strangers: OutVector,
-) -> float:
-    """Give each place of the rule in turn its best candidate, until none changes.
+    starts: int,
+) -> Array:
+    """The candidates that together have the best F1, less `LEAST_GAIN` for each.
 
-    `members` is (words, candidates), and `weights` that of a row in each word. The cluster's words
-    run from `first` to before `last`. Returns F1, less `least_gain` for each condition.
+    It starts from the best single candidates, no two with the same number in `sides`. Each place of
+    the rule then gets its best candidate in turn, until none changes. `weights` holds that of a row
+    in each word, and the cluster's words run from `first` to before `last`.
     """
-    words, candidates = members.shape
-    places = len(rule)
-    best = 0.0
-    unchanged = 0
-    for step in range(1, MOST_ROUNDS * places):
-        place = step % places
-        old = rule[place]
-        rule[place] = ALWAYS
-        for candidate in range(as_index(candidates)):
-            hits[candidate] = 0
-            strangers[candidate] = 0
-        for word in range(as_index(words)):
-            rows = members[word, ALWAYS]
-            for other in range(places):
-                rows &= members[word, rule[other]]
-            if not rows:
-                continue
-            weight = weights[word]
-            sums = hits if first <= word < last else strangers
-            for candidate in range(as_index(candidates)):
-                sums[candidate] += weight * popcount(rows & members[word, candidate])
+    candidates = len(sides)
+    sums = np.empty((2, candidates))
+    singles = np.empty(candidates)
+    scores = np.empty(candidates)
+    rule = best = np.zeros(MOST_CONDITIONS, np.int32)
+    best_score = -np.inf
+    _weigh_candidates(members, weights, first, last, rule, sums)
+    for j in range(as_index(candidates)):
+        singles[j] = _f_score(sums[0, j], sums[1, j], mass, RECALL_WEIGHT)
+    singles[ALWAYS] = -np.inf
 
-        is_filling = step < places
-        recall_weight = FIRST_RECALL_WEIGHT if is_filling else RECALL_WEIGHT
-        others = 0
-        for other in range(places):
-            others += rule[other] != ALWAYS
-        for candidate in range(as_index(candidates)):
-            score = _f_score(hits[candidate], strangers[candidate], mass, recall_weight)
-            hits[candidate] = score - least_gain * (others + 1)
-        hits[ALWAYS] = hits[ALWAYS] + least_gain if others else -np.inf
-        chosen = as_index(old)
-        best = hits[chosen]
-        for candidate in range(as_index(candidates)):
-            if hits[candidate] > best:
-                chosen = candidate
-                best = hits[candidate]
-        rule[place] = chosen
-        unchanged = 0 if is_filling else 1 if rule[place] != old else unchanged + 1
-        if unchanged == places:
-            break
+    for _ in range(starts):
+        rule = np.zeros(MOST_CONDITIONS, np.int32)
+        rule[0] = _best(singles, ALWAYS)
+        for j in range(as_index(candidates)):
+            singles[j] = -1 if sides[j] == sides[rule[0]] else singles[j]
+        unchanged = 0
+        for step in range(1, MOST_ROUNDS * MOST_CONDITIONS):
+            place = step % MOST_CONDITIONS
+            old = rule[place]
+            rule[place] = ALWAYS
+            _weigh_candidates(members, weights, first, last, rule, sums)
+            is_filling = step < MOST_CONDITIONS
+            recall_weight = FIRST_RECALL_WEIGHT if is_filling else RECALL_WEIGHT
+            others = 0
+            for other in range(MOST_CONDITIONS):
+                others += rule[other] != ALWAYS
+            for j in range(as_index(candidates)):
+                score = _f_score(sums[0, j], sums[1, j], mass, recall_weight)
+                scores[j] = score - LEAST_GAIN * (others + 1)
+            scores[ALWAYS] = scores[ALWAYS] + LEAST_GAIN if others else -np.inf
+            rule[place] = _best(scores, old)
+            unchanged = 0 if is_filling else 1 if rule[place] != old else unchanged + 1
+            if unchanged == MOST_CONDITIONS:
+                break
+        if scores[rule[place]] > best_score:
+            best = rule
+            best_score = scores[rule[place]]
     return best
 
 
 @kernel
 def best_gap(
     columns: Matrix,
-    order: Indices,
-    signed_weights: Vector,
+    weights: Vector,
+    first: int,
+    last: int,
     mass: float,
     features: Indices,
     bounds: Matrix,
     place: int,
+    order: Indices,
 ) -> tuple[float, float, float]:
     """The two values between which a condition's threshold is best, and what it then adds to F1.
 
     `columns` is (features, rows), and `order` sorts that of the condition at `place`. A row meets a
-    condition if it lies strictly within its `bounds`. A stranger's weight is negative. Both values
-    are NaN if there is no such gap.
+    condition if it lies above the first of its `bounds` and not above the second. The cluster's
+    words run from `first` to before `last`. Both values are NaN if there is no such gap.
     """
     n = len(order)
-    kept = np.empty(n)
-    for row in range(as_index(n)):
-        kept[row] = signed_weights[row]
-    for other in range(len(features)):
-        if other == place:
-            continue
-        feature = as_index(features[other])
-        low = bounds[other, 0]
-        high = bounds[other, 1]
-        for row in range(as_index(n)):
-            meets = (low < columns[feature, row]) & (columns[feature, row] < high)
-            kept[row] = kept[row] if meets else 0
+    is_kept = np.empty(n // WORD_ROWS, np.int64)  # by the other conditions
+    for word in range(len(is_kept)):
+        rows = ~0
+        for j in range(len(features)):
+            if j != place:
+                cell = features[j] * n + word * WORD_ROWS
+                rows &= _above(columns, cell, bounds[j, 0]) & ~_above(columns, cell, bounds[j, 1])
+        is_kept[word] = rows
+    kept = np.empty(n, np.int32)
+    count = 0
+    for step in range(n):  # with no branch, which would be mispredicted
+        row = order[step]
+        kept[as_index(count)] = row
+        count += (is_kept[as_index(row >> 6)] >> (row & 63)) & 1
 
     is_upper = bounds[place, 1] < np.inf
-    hits = strangers = all_hits = all_strangers = best = 0.0
+    feature = as_index(features[place])
+    hits = strangers = missing_hits = missing_strangers = best = 0.0
     inside = outside = previous = np.nan
-    for step in range(n):
-        row = as_index(order[step if is_upper else n - 1 - step])
-        if not kept[row]:
-            continue
-        all_hits += max(kept[row], 0)
-        all_strangers += max(-kept[row], 0)
-        value = columns[features[place], row]
+    for step in range(count):
+        row = kept[as_index(step if is_upper else count - 1 - step)]
+        weight = weights[as_index(row)]
+        own_weight = weight * ((WORD_ROWS * first <= row) & (row < WORD_ROWS * last))
+        value = columns[feature, as_index(row)]
         if np.isnan(value):
+            missing_hits += own_weight
+            missing_strangers += weight - own_weight
             continue
         score = _f_score(hits, strangers, mass, RECALL_WEIGHT)
         if score > best and value != previous:
             best = score
             inside = previous
             outside = value
-        hits += max(kept[row], 0)
-        strangers += max(-kept[row], 0)
+        hits += own_weight
+        strangers += weight - own_weight
         previous = value
-    return inside, outside, best - _f_score(all_hits, all_strangers, mass, RECALL_WEIGHT)
+    without = _f_score(hits + missing_hits, strangers + missing_strangers, mass, RECALL_WEIGHT)
+    return inside, outside, best - without
 
 
 @kernel
 def weigh_rules(
-    X: Rows,
-    weights: Vector,
-    labels: Indices,
-    used: Indices,
-    starts: Indices,
-    places: Indices,
-    bounds: Matrix,
+    X: Rows, weights: Vector, labels: Indices, features: Indices, cuts: Vector, rules: IndexTable
 ) -> Array:
-    """(k, 3, lanes) sums of weight: own rows that meet a rule, all that do, and all own rows.
+    """(k, 3) sums of weight: own rows that meet a rule, all that do, and all own rows.
 
-    Cluster c has the conditions from `starts[c]` to before `starts[c + 1]`. Condition j holds
-    feature `used[places[j]]` strictly within `bounds[j]`. With no weights, each is 1.
+    Each cut is of one of the `features`, which rise. A rule holds `MOST_CONDITIONS` pairs of cuts,
+    by number. A row must lie above the first of each pair, and not above the second. No row is
+    above the cut after the last. With no weights, each is 1.
     """
-    n, d = X.shape
-    k = len(starts) - 1
-    # A tile has the used features, and then the weights and the labels.
-    tile = np.zeros((len(used) + 2, DOUBLES))
-    sums = np.zeros((k, 3, DOUBLES))
-    for start in range(0, n, DOUBLES):
-        first = as_index(start)
-        count = as_index(min(DOUBLES, n - start))
-        for cell in range((start + DOUBLES) * d, min(start + 2 * DOUBLES, n) * d, 8):
-            prefetch(X, cell)
-        for j in range(as_index(len(used))):
-            feature = as_index(used[j])
-            for lane in range(count):
-                tile[j, lane] = X[first + lane, feature]
-        store(tile, len(used) * DOUBLES, filled(tile, 0.0))
-        for lane in range(count):
-            tile[-2, lane] = weights[first + lane] if len(weights) else 1.0
-            tile[-1, lane] = labels[first + lane]
-        weight = load(tile, len(used) * DOUBLES)
-        label = load(tile, (len(used) + 1) * DOUBLES)
-        for c in range(k):
-            meeting = weight
-            for j in range(as_index(starts[c]), as_index(starts[c + 1])):
-                value = load(tile, places[j] * DOUBLES)
-                meeting = _within(bounds[j, 0], value, bounds[j, 1], meeting)
-            own = if_less(absolute(label - c), 0.5, weight, 0.0)
-            _add(sums, 3 * c, minimum(own, meeting))
-            _add(sums, 3 * c + 1, meeting)
-            _add(sums, 3 * c + 2, own)
+    n = len(X)
+    sums = np.zeros((len(rules), 3))
+    columns = aligned(8, WORD_ROWS, np.float64)
+    row_weights = np.zeros(WORD_ROWS)
+    above = np.zeros(len(cuts) + 1, np.int64)
+    members = np.zeros(len(rules) + 1, np.int64)  # of each label, from -1
+    for start in range(0, n, WORD_ROWS):
+        count = min(WORD_ROWS, n - start)
+        in_hand = -8  # the first of the eight features in `columns`
+        for j in range(len(cuts)):
+            if features[j] >= in_hand + 8:
+                in_hand = features[j]
+                _transpose(X, start, in_hand, columns)
+            above[j] = _above(columns, (features[j] - in_hand) * WORD_ROWS, cuts[j])
+        all_rows = 0
+        for row in range(count):
+            members[as_index(labels[as_index(start + row)] + 1)] |= 1 << row
+            all_rows |= 1 << row
+        for row in range(count if len(weights) else 0):
+            row_weights[row] = weights[as_index(start + row)]
+        for c in range(len(rules)):
+            meeting = all_rows
+            for j in range(0, 2 * MOST_CONDITIONS, 2):
+                meeting &= above[as_index(rules[c, j])] & ~above[as_index(rules[c, j + 1])]
+            own = members[c + 1]
+            members[c + 1] = 0
+            sums[c, 0] += _weight_of(meeting & own, row_weights, len(weights) > 0)
+            sums[c, 1] += _weight_of(meeting, row_weights, len(weights) > 0)
+            sums[c, 2] += _weight_of(own, row_weights, len(weights) > 0)
     return sums
 
 
 @inner
-def _within(low: float, values: Any, high: float, weights: Any) -> Any:
-    """The weights, with 0 in the lanes whose value is not strictly within the bounds."""
-    return if_less(low, values, if_less(values, high, weights, 0.0), 0.0)
+def _transpose(X: Array, start: int, feature: int, columns: Array) -> None:
+    """Eight features of a word's rows. The last row pads it."""
+    n, d = X.shape
+    count = d - feature
+    last = (n - 1) * d + feature
+    for row in range(0, WORD_ROWS, 8):
+        first = (start + row) * d + feature
+        for i in range(8):
+            prefetch(X, first + (WORD_ROWS + i) * d)
+        square = (
+            load_some(X, min(first, last), count),
+            load_some(X, min(first + d, last), count),
+            load_some(X, min(first + 2 * d, last), count),
+            load_some(X, min(first + 3 * d, last), count),
+            load_some(X, min(first + 4 * d, last), count),
+            load_some(X, min(first + 5 * d, last), count),
+            load_some(X, min(first + 6 * d, last), count),
+            load_some(X, min(first + 7 * d, last), count),
+        )
+        store_transposed(columns, row, WORD_ROWS, square)
 
 
 @inner
-def _add(sums: Array, place: int, lanes: Any) -> None:
-    store(sums, place * DOUBLES, load(sums, place * DOUBLES) + lanes)
+def _weight_of(rows: int, weights: Array, are_given: bool) -> float:
+    if not are_given:
+        return float(popcount(rows))
+    weight = 0.0
+    for row in range(0, WORD_ROWS, DOUBLES):
+        weight += quick_total(if_set(rows >> row, load(weights, row), 0.0))
+    return weight

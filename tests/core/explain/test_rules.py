@@ -7,6 +7,7 @@ from service.core.explain import rules
 from service.core.explain.rules import Condition, find_rules, measure, roundest
 from service.core.fitting import Labelling
 from service.core.kernels.digest import cluster_totals
+from service.core.kernels.rules import MOST_CONDITIONS
 from service.core.placing import Assignment
 from service.core.rows import Points
 from tests.hard import HARD
@@ -18,7 +19,8 @@ def rules_of(X, labels, weights=None, k=None):
     points = Points(X, weights)
     assignment = Assignment(labels.astype(np.int32), np.zeros(len(X)))
     totals = cluster_totals(*assignment, points.weights, k or labels.max() + 1)
-    return find_rules(points, Labelling(assignment, totals, totals), np.arange(points.d))
+    found = find_rules(points, Labelling(assignment, totals, totals), np.arange(points.d))
+    return measure(points, assignment.labels, found)
 
 
 def plain_figures(X, is_own, conditions, weights=None):
@@ -45,9 +47,27 @@ def test_figures_are_those_of_every_row_with_gaps_weights_and_noise(kind, dtype,
     X[rng.random(X.shape) < 0.1] = np.nan
     weights = rng.integers(4, size=n) / 3
     for cluster, rule in enumerate(rules_of(X, labels, weights)):
-        assert 1 <= len(rule.conditions) <= rules.MOST_CONDITIONS
+        assert 1 <= len(rule.conditions) <= MOST_CONDITIONS
         expected = plain_figures(X, labels == cluster, rule.conditions, weights)
         assert (rule.precision, rule.recall) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("d", [1, 8, 9, 30])
+@pytest.mark.parametrize("n", [1, 64, 333])
+def test_any_rules_are_measured_as_by_plain_masks(n, d):
+    rng = np.random.default_rng(n * d)
+    X = rng.integers(4, size=(n, d)).astype(float)
+    labels = rng.integers(-1, 9, size=n, dtype=np.int32)
+
+    def condition():
+        return Condition(int(rng.integers(d)), rng.choice(list(COMPARISONS)), rng.integers(3) + 0.0)
+
+    given = [[condition() for _ in range(cluster % (MOST_CONDITIONS + 1))] for cluster in range(9)]
+    for cluster, rule in enumerate(measure(Points(X, None), labels, given)):
+        expected = (0, 0)
+        if given[cluster] and cluster in labels:
+            expected = plain_figures(X, labels == cluster, given[cluster])
+        assert (rule[1:] if rule else (0, 0)) == pytest.approx(expected)
 
 
 def test_a_value_at_the_threshold_counts_as_printed():

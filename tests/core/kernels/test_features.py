@@ -5,7 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from service.core.kernels.features import rescale, small_share, whitened_lengths
+from service.core.kernels.features import (
+    columns_of,
+    rescale,
+    small_share,
+    weigh_bins,
+    whitened_lengths,
+)
 from service.core.observed import Observed, observe, observe_clusters, sum_of_squares, summarise
 from service.core.rows import Points
 from service.core.run import Run
@@ -92,6 +98,19 @@ def test_pooled_parts_give_the_moments_of_the_whole(points):
     spans = [slice(0, 1), slice(1, 100), slice(100, N)]
     parts = [observe(Points(points.values[rows], points.weights[rows])) for rows in spans]
     assert_allclose(Observed.pooled(parts), observe(points), rtol=1e-6, atol=1e-9)
+
+
+def test_columns_are_gathered_and_binned_as_by_numpy(points):
+    rows = np.arange(-1, N, 2, dtype=np.int32)
+    columns = columns_of(points.values, rows, np.array([2, 0], np.int32))
+    assert np.isnan(columns[:, 0]).all()
+    assert_allclose(columns[:, 1:], points.values[rows[1:]].T[[2, 0]], rtol=0)
+
+    cuts = np.nanquantile(columns, [0.2, 0.5, 0.8], axis=1, method="lower").T.copy()
+    weights = points.weights[rows]
+    for column, own, found in zip(columns, cuts, weigh_bins(columns, weights, cuts), strict=True):
+        bins = own.searchsorted(column, "left") + own.searchsorted(column, "right")
+        assert_allclose(found, np.bincount(np.where(np.isnan(column), 7, bins), weights, 8))
 
 
 def test_shapes(points):
