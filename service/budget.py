@@ -54,7 +54,8 @@ class Memory:
     def reserve(self, change: int) -> None:
         """The caller holds the lock."""
         self.reserved += change
-        self.most_reserved = max(self.most_reserved, self.reserved)
+        if self.reserved > self.most_reserved:
+            self.most_reserved = self.reserved
 
 
 class Claim:
@@ -83,9 +84,11 @@ class Claim:
             )
 
     def grow(self, more: int, instead: str = _SAMPLE) -> None:
-        with self.memory.lock:
-            self.check(more, instead)
-            self.memory.reserve(more)
+        memory = self.memory
+        with memory.lock:
+            if memory.reserved + more > memory.budget:
+                self.check(more, instead)
+            memory.reserve(more)
             self.size += more
 
     def shrink(self, less: int) -> None:

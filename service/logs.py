@@ -13,10 +13,10 @@ import orjson
 
 
 def log(event: str, **facts: Any) -> None:
-    write_lines(line_of(event, **facts))
+    write_lines(line_of(event, facts))
 
 
-def line_of(event: str, **facts: Any) -> bytes:
+def line_of(event: str, facts: dict[str, Any]) -> bytes:
     # `round` would go by way of decimal digits, and take as long as all the rest.
     moment = time.time_ns() // 1_000_000 / 1000
     return orjson.dumps({"time": moment, "event": event, **facts}) + b"\n"

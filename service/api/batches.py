@@ -1,10 +1,11 @@
-"""Small writes, gathered until the event loop's turn ends.
+"""Small writes, gathered until the event loop's turn ends, or for a moment longer.
 
 Fewer system calls, made together, save a busy server an eighth of a one-row predict's time.
 """
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 
 SMALL_ANSWER_BYTES = 2**16  # a connection buffers this much without making the sender wait
 
@@ -12,10 +13,13 @@ SMALL_ANSWER_BYTES = 2**16  # a connection buffers this much without making the 
 class Batch:
     """Passes on whole pieces in order, joined to at most `most_bytes`. Only the loop calls it."""
 
-    def __init__(self, send: Callable[[bytes], object], most_bytes: int) -> None:
+    def __init__(
+        self, send: Callable[[bytes], object], most_bytes: int, seconds: float = 0
+    ) -> None:
         self.send = send
         self.most_bytes = most_bytes
-        self.call_soon = asyncio.get_running_loop().call_soon
+        loop = asyncio.get_running_loop()
+        self.call_later = partial(loop.call_later, seconds) if seconds else loop.call_soon
         self.waiting = b""
 
     def write(self, piece: bytes) -> None:
@@ -25,7 +29,7 @@ class Batch:
             self.send(piece)
             return
         if not self.waiting:
-            self.call_soon(self.flush)
+            self.call_later(self.flush)
         self.waiting += piece
 
     def flush(self) -> None:

@@ -106,44 +106,51 @@ class Inflow:
         self.context = context
         self.spare: Spare = request.scope["service"].spare
         self.received = 0
+        self.has_more = True
         self.declared = declared_length(request)
         check_length(self.declared, format, context.settings)
         context.claim.check(self.declared)
 
     async def feed(self, write: Callable[[bytes], object]) -> None:
         """Passes each piece to `write`, until the body ends."""
-        while await self._pass_on(write):
-            pass
+        while self.has_more:
+            write(await self._next_piece())
 
-    async def read_into(self, buffer: Buffer) -> None:
-        """As `feed`, but the server's protocol may write the pieces itself, saving two copies."""
+    async def whole(self) -> Body:
+        """The server's protocol writes the later pieces itself, which saves two copies of each."""
+        first = await self._next_piece()
+        if not self.has_more:
+            return first
+        buffer = Buffer(self.spare, self.format, self.declared)
+        buffer.write(first)
         scope = self.request.scope
 
-        def take(chunk: bytes) -> bool:
+        def take(piece: bytes) -> bool:
             try:
-                self._admit(chunk)
+                self._admit(len(piece))
             except PartitaError:  # the piece comes as a message instead, and is refused there
                 del scope["take_body"]
                 return False
-            buffer.write(chunk)
+            buffer.write(piece)
             return True
 
+        scope["take_body"] = take
         try:
-            while await self._pass_on(buffer.write):
-                scope["take_body"] = take
+            await self.feed(buffer.write)
         finally:  # the scope outlives the request, and must not keep its body alive
             scope.pop("take_body", None)
+        return buffer.body()
 
-    async def _pass_on(self, write: Callable[[bytes], object]) -> bool:
-        """Handles one message. Returns whether more will follow."""
+    async def _next_piece(self) -> bytes:
         message = await self.request.receive()
         if message["type"] != "http.request":
             raise Cancelled("The client left.")
-        self._admit(message["body"])
-        write(message["body"])
-        return bool(message["more_body"])
+        piece: bytes = message["body"]
+        self._admit(len(piece))
+        self.has_more = message["more_body"]
+        return piece
 
-    def _admit(self, chunk: bytes) -> None:
-        check_length(self.received + len(chunk), self.format, self.context.settings)
-        self.context.claim.grow(len(chunk))
-        self.received += len(chunk)
+    def _admit(self, size: int) -> None:
+        check_length(self.received + size, self.format, self.context.settings)
+        self.context.claim.grow(size)
+        self.received += size

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from service.api.parameters import Ref
-from service.api.responses import respond
+from service.api.responses import Answer
 from service.api.state import RequestContext, Shared
 from service.operations.exporting import export
 from service.schemas.exports import ExportOptions
@@ -26,7 +26,7 @@ async def export_model(
 
     def write() -> Response:
         model = service.registry.load(ref)
-        response = respond(export(model, options, context))
+        response = Answer(export(model, options, context))
         filename = f"{model.id}.{options.format}"
         response.headers["Content-Disposition"] = f'attachment; filename="{filename}"'
         return response

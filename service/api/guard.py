@@ -27,7 +27,6 @@ class Key(NamedTuple):
     only_predicts: bool
 
 
-@lru_cache(256)
 def _authority(text: bytes) -> Authority:
     try:
         parts = urlsplit(f"//{text.decode()}")
@@ -49,19 +48,30 @@ class Guard:
         needs_names = settings.on_loopback or not settings.api_keys or self.hosts
         self.checks_names = needs_names and "*" not in self.hosts
         self.keys = [_key(setting) for setting in settings.api_keys]
-        self._is_ours = lru_cache(256)(lambda name: name in self.hosts or is_loopback(name))
+        self._check = lru_cache(256)(self._check_afresh)  # a refusal raises, and so is not kept
 
     def check(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+        """Passes are remembered by a keyed hash, so a look-up's time tells nothing of a key."""
+        self._check(
+            scope["path"],
+            scope["server"][0],
+            headers.get(b"host", b"localhost"),
+            headers.get(b"origin"),
+            headers.get(b"authorization", b""),
+        )
+
+    def _check_afresh(
+        self, path: str, own_address: str, host: bytes, origin: bytes | None, authorization: bytes
+    ) -> None:
         if self.checks_names:
-            host = _authority(headers.get(b"host", b"localhost"))
-            self._check_host(host, own_address=scope["server"][0])
-            if b"origin" in headers:
-                self._check_origin(headers[b"origin"], host)
-        if self.keys and not OPEN.fullmatch(scope["path"]):
-            self._check_key(headers.get(b"authorization", b""), scope["path"])
+            self._check_host(_authority(host), own_address)
+            if origin is not None:
+                self._check_origin(origin, _authority(host))
+        if self.keys and not OPEN.fullmatch(path):
+            self._check_key(authorization, path)
 
     def _check_host(self, host: Authority, own_address: str) -> None:
-        if not self._is_ours(host.name) and host.name != own_address:
+        if host.name not in (*self.hosts, own_address) and not is_loopback(host.name):
             raise Forbidden(
                 "This service does not go by that Host. List its names in PARTITA_ALLOWED_HOSTS."
             )

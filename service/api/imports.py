@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from service.api.parameters import IdempotencyKey
-from service.api.responses import respond
+from service.api.responses import Answer
 from service.api.spec import TEXT
 from service.api.state import RequestContext, Shared
 from service.api.uploads import receive_upload
@@ -48,4 +48,4 @@ async def import_model(
         sent_key = key.encode("latin-1")
         work = partial(idempotency.once, work, sent_key, "import_model", upload, context)
     await service.ready.wait()
-    return respond(await service.heavy.run(work, request, context), 201)
+    return Answer(await service.heavy.run(work, request, context), 201)

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from service.api.negotiation import MEDIA_TYPE_OF
-from service.api.responses import as_json, respond
+from service.api.responses import Answer, as_json
 from service.api.spec import content_of
 from service.api.state import RequestContext, Shared
 from service.core.selection import Selection
@@ -29,7 +29,7 @@ async def get_job_result(
     A job that has not succeeded gives a 409.
     """
     reply = await service.downloads.run(lambda: service.jobs.result(id, context), request, context)
-    return respond(reply)
+    return Answer(reply)
 
 
 @router.post("/{id}/cancel", response_model=answers.Job)

@@ -7,7 +7,7 @@ from fastapi.responses import HTMLResponse
 
 from service.api.bodies import small_body
 from service.api.parameters import Ref
-from service.api.responses import as_json, respond
+from service.api.responses import Answer, as_json
 from service.api.spec import BINARY
 from service.api.state import RequestContext, Shared
 from service.operations.context import Context
@@ -94,7 +94,7 @@ async def get_report(
         _claim_document(model, context)
         context.claim.grow(REPORT_BYTES, instead="a larger budget")
         page = model_page(model, service.registry.aliases_of([model.id])[model.id])
-        return respond(Reply(page, "text/html"))
+        return Answer(Reply(page, "text/html"))
 
     await service.ready.wait()
     return await service.downloads.run(draw, request, context)

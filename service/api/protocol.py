@@ -4,7 +4,7 @@
 - Ignoring an offer to upgrade. Java's HttpClient and `curl --http2` make one, and httptools then
   skips the body. uvicorn's h11 protocol reads it, but takes 60% more time for a one-row predict.
 - Handing a large body straight to its reader, which saves two copies: 15% of an npy upload's time.
-- Sending a short answer in one write, and setting no timer for each request.
+- Sending a short answer in one step, and setting no timer for each request.
 
 This leans on uvicorn's internals, so pyproject.toml pins its version, and
 tests/api/test_protocol.py tries each part.
@@ -12,16 +12,21 @@ tests/api/test_protocol.py tries each part.
 
 import asyncio
 import time
+import weakref
 from typing import Any
 
 import httptools
+from starlette.responses import Response
+from starlette.types import Scope
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from service.api import problems
-from service.api.batches import Outlet
+from service.api.batches import SMALL_ANSWER_BYTES, Outlet
 from service.errors import TooSlow
 from service.logs import log
 from service.settings import Settings
+
+Headers = list[tuple[bytes, bytes]]
 
 MAX_HEAD_BYTES = 2**20  # httptools itself would keep any amount
 CHECKS_PER_STALL = 10  # so a deadline is kept to within a tenth
@@ -46,7 +51,7 @@ class Patience:
 
 
 class Protocol(HttpToolsProtocol):
-    """One for each connection."""
+    """One for each connection. A request finds it with `connection_of`."""
 
     def __init__(self, settings: Settings, **arguments: Any) -> None:
         super().__init__(**arguments)
@@ -54,13 +59,14 @@ class Protocol(HttpToolsProtocol):
         self.patience = Patience(settings)
         self.check_seconds = min(settings.stall_seconds, self.timeout_keep_alive) / CHECKS_PER_STALL
         self.idle_since: float | None = None  # the last answer, if nothing has come after it
-        self.in_head = False
+        self.begun: Any = None  # the scope of the last request that has begun to arrive
         self.head_bytes = 0
         self.received = 0  # bytes since the last check
         self.unsent = 0  # bytes at the last check
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.app_state = {"connection": weakref.proxy(self)}
         self.outlet = Outlet(transport)
         self.transport = self.outlet  # type: ignore[assignment]
         self.next_check = self.loop.call_later(self.check_seconds, self._check_pace)
@@ -81,10 +87,18 @@ class Protocol(HttpToolsProtocol):
         except httptools.HttpParserError:
             self.send_400_response("The request is not valid HTTP/1.1.")
             return
-        if self.in_head:
+        if self.scope is not self.begun:
+            self.begun = self.scope
+            self.head_bytes = 0
+            self.patience.renew()
+        if self._is_in_head():
             self.head_bytes += len(data)
             if self.head_bytes > MAX_HEAD_BYTES:
                 self.send_400_response("The request's headers are too long.")
+
+    def _is_in_head(self) -> bool:
+        """uvicorn makes a request's scope when its head begins, and its cycle when that ends."""
+        return self.begun is not (self.cycle and self.cycle.scope)
 
     def _parse(self, data: bytes) -> None:
         """A request that offers an upgrade is parsed again without it (RFC 9110, section 7.8)."""
@@ -110,24 +124,30 @@ class Protocol(HttpToolsProtocol):
         lines += [b"%s: %s" % (name, value) for name, value in self.headers if name != b"upgrade"]
         return b"\r\n".join(lines) + b"\r\n\r\n"
 
-    def on_message_begin(self) -> None:
-        super().on_message_begin()
-        self.in_head = True
-        self.head_bytes = 0
-        self.patience.renew()
-
-    def on_headers_complete(self) -> None:
-        self.in_head = False
-        super().on_headers_complete()
-
     def on_body(self, body: bytes) -> None:
         scope: Any = self.scope
-        take = scope.get("take_body")  # see `Inflow.read_into`
-        if take and take(body):
+        if "take_body" in scope and scope["take_body"](body):  # see `Inflow.whole`
             self.flow.pause_reading()  # one piece for each turn of the loop, so others get theirs
             self.loop.call_soon(self.flow.resume_reading)
         else:
             super().on_body(body)
+
+    def answer_at_once(self, scope: Scope, response: Response, more_headers: Headers) -> bool:
+        """Whether it could: with a short answer, on a connection that stays and awaits no other."""
+        cycle = self.cycle
+        is_plain = cycle.scope is scope and cycle.keep_alive and not self.flow.write_paused
+        if not is_plain or len(response.body) > SMALL_ANSWER_BYTES:
+            return False
+        self._write(response, more_headers)
+        cycle.response_started = cycle.response_complete = True
+        self.on_response_complete()
+        return True
+
+    def _write(self, response: Response, more_headers: Headers) -> None:
+        headers = self.server_state.default_headers + response.raw_headers + more_headers
+        head = b"\r\n".join(map(b": ".join, headers))
+        status_line = STATUS_LINE[response.status_code]
+        self.outlet.write(b"%b%b\r\n\r\n%b" % (status_line, head, bytes(response.body)))
 
     def on_response_complete(self) -> None:
         """As uvicorn's, but it is `_check_pace` that closes an idle connection."""
@@ -168,7 +188,7 @@ class Protocol(HttpToolsProtocol):
         """The request sees that its client has left, and gives back what it holds."""
         if self.unsent:
             log("slow_client", direction="download")
-        elif self.in_head or (self.cycle and not self.cycle.response_started):
+        elif self._is_in_head() or (self.cycle and not self.cycle.response_started):
             log("slow_client", direction="upload")
             self._answer_too_slow()
             self.transport.close()
@@ -182,8 +202,10 @@ class Protocol(HttpToolsProtocol):
             "bytes a second (PARTITA_MIN_BYTES_PER_SECOND). Send it again."
         )
         response = problems.respond(error)
-        headers = [*response.raw_headers, (b"connection", b"close")]
-        head = b"".join(b"%s: %s\r\n" % header for header in headers)
-        self.transport.write(STATUS_LINE[response.status_code] + head + b"\r\n" + response.body)
+        self._write(response, [(b"connection", b"close")])
         scope: Any = self.scope
         scope["sent_status"] = response.status_code  # for the gateway's log and metrics
+
+
+def connection_of(scope: Scope) -> Protocol:
+    return scope["state"]["connection"]  # type: ignore[no-any-return]

@@ -1,5 +1,6 @@
 """A reply as HTTP."""
 
+from functools import cache
 from typing import Any
 
 from fastapi import Response
@@ -19,18 +20,32 @@ def success_status(operation: Operation) -> int:
     return {None: 200, "model": 201, "job": 202}[operation.creates]
 
 
-def respond(reply: Reply, status_if_created: int = 200) -> Response:
-    headers = {}
-    if reply.created:
-        collection = "jobs" if reply.created.startswith("j_") else "models"
-        headers["Location"] = f"/v1/{collection}/{reply.created}"
-    if reply.warnings:
-        headers["Partita-Warnings"] = ", ".join(reply.warnings)
-    if reply.media_type == "text/html":
-        headers["Content-Security-Policy"] = REPORT_POLICY
-    status = status_if_created if reply.created else 200
-    return Response(reply.body, status, headers or None, reply.media_type)
+class Answer(Response):
+    """Starlette's own constructor would spell the headers anew each time."""
+
+    background = None
+
+    def __init__(self, reply: Reply, status_if_created: int = 200) -> None:
+        self.body = reply.body
+        self.status_code = 200
+        length = b"content-length", b"%d" % len(reply.body)
+        self.raw_headers = [length, *_headers_of(reply.media_type)]
+        if reply.created:
+            self.status_code = status_if_created
+            collection = "jobs" if reply.created.startswith("j_") else "models"
+            self.headers["Location"] = f"/v1/{collection}/{reply.created}"
+        if reply.warnings:
+            self.headers["Partita-Warnings"] = ", ".join(reply.warnings)
+
+
+@cache
+def _headers_of(media_type: str) -> list[tuple[bytes, bytes]]:
+    charset = "; charset=utf-8" if media_type.startswith("text/") else ""
+    headers = [(b"content-type", f"{media_type}{charset}".encode())]
+    if media_type == "text/html":
+        headers.append((b"content-security-policy", REPORT_POLICY.encode()))
+    return headers
 
 
 def as_json(document: Any) -> Response:
-    return respond(Reply(to_json(document)))
+    return Answer(Reply(to_json(document)))

@@ -10,7 +10,7 @@ from fastapi.routing import APIRoute
 from service.api import spec
 from service.api.bodies import declared_length
 from service.api.negotiation import accept_header, wanted_form
-from service.api.responses import respond, success_status
+from service.api.responses import Answer, success_status
 from service.api.state import Service
 from service.api.uploads import receive_upload
 from service.operations import idempotency, quick
@@ -47,7 +47,7 @@ class RowsRoute(APIRoute):
             reply = await self._try_quick_path(upload, request)
         if reply is None:
             reply = await lane.run(self._work(upload, request), request, context)
-        return respond(reply, self.success_status)
+        return Answer(reply, self.success_status)
 
     async def _try_quick_path(self, upload: Upload, request: Request) -> Reply | None:
         service: Service = request.scope["service"]

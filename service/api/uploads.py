@@ -40,9 +40,7 @@ async def receive_upload(request: Request, context: Context, wanted: Wanted) -> 
         charset = form.charset
         fields += form.fields
     else:
-        buffer = Buffer(inflow.spare, stated_format, inflow.declared)
-        await inflow.read_into(buffer)
-        body = buffer.body()
+        body = await inflow.whole()
         charset = sent.charset
 
     if charset and format != "json" and "charset" not in dict(fields):

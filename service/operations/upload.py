@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cache
-from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
@@ -46,6 +46,7 @@ class Request(Generic[Asked]):
     options: Asked
     sent: Table | None  # None with a `source`
     wanted: Wanted
+    allowance: Allowance  # that it was read under
     ref: str | None = None  # of the model that the route, `model` or `based_on` names
     model: Model | None = None
     upload: Upload | None = None
@@ -122,13 +123,13 @@ def read_upload(
         table = settled(table, reading)
     elif format and format != "json" and len(body):
         table = read_table(body, format, reading)
-    if table and options.given("source"):
+    if table and vars(options).get("source"):
         raise Invalid("Send rows or name a `source`, not both.")
-    return Request(options, table, upload.wanted, ref, model, upload)
+    return Request(options, table, upload.wanted, allowance, ref, model, upload)
 
 
 def _known(options: ReadOptions, model: Model | None) -> Known:
-    categories = options.given("categorical").get("categorical", [])
+    categories = vars(options).get("categorical") or []
     if not model:
         return Known(categories=categories)
     recipe = model.recipe
@@ -138,7 +139,7 @@ def _known(options: ReadOptions, model: Model | None) -> Known:
 def _from_text(fields: list[tuple[str, str]], kind: type[Asked], allowance: Allowance) -> Asked:
     """The options of a query or a form, where a list repeats its key."""
     if not fields:
-        return cast(Asked, _no_options(kind))
+        return _no_options(kind)  # type: ignore[no-any-return]
     texts = defaultdict(list)
     given: dict[str, Any] = {}
     for name, value in fields:

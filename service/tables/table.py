@@ -112,7 +112,7 @@ class Table:
     lies_in_body: bool = False  # its cells may be the very bytes that were sent
     has_more: bool = False  # these are only some of the file's rows
 
-    @cached_property
+    @property
     def n(self) -> int:
         if isinstance(self.cells, np.ndarray):
             return len(self.cells)

@@ -191,3 +191,23 @@ def test_an_idle_connection_is_closed_at_its_own_limit():
         return time.monotonic() - started
 
     assert asyncio.run(seconds_until_closed()) >= 0.3
+
+
+def test_an_answer_sent_at_once_is_the_one_that_uvicorn_would_send(strict):
+    def answer(connection):
+        with Wire(strict).ask(PREDICT, connection, "X-Request-Id: a", body=npy(ROWS[:1])) as wire:
+            lines = wire.socket.recv(2**16).split(b"\r\n")
+        return [line for line in lines if not line.startswith((b"date", b"connection"))]
+
+    assert answer("Connection: keep-alive") == answer("Connection: close")
+
+
+def test_pipelined_predicts_each_get_their_own_answer(strict):
+    bodies = [npy(ROWS[:n]) for n in (1, 2, 3)]
+    head = f"{PREDICT} HTTP/1.1\r\nContent-Length: %d\r\n\r\n".encode()
+    with Wire(strict).send(b"".join(head % len(body) + body for body in bodies)) as wire:
+        answers = b""
+        while answers.count(b'"warnings"') < len(bodies):
+            answers += wire.socket.recv(2**16)
+    labels = re.findall(rb'"labels":(\[.*?\])', answers)
+    assert [len(json.loads(each)) for each in labels] == [1, 2, 3]

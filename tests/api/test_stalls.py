@@ -4,12 +4,14 @@ import gzip
 import sys
 import threading
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 
 import pytest
 import uvicorn
 
 from service.api.app import create_app
 from service.api.gateway import Gateway
+from service.api.protocol import Protocol
 from service.budget import Claim
 from service.operations import predict
 from service.registry.store import Registry
@@ -31,7 +33,8 @@ class Inside:
         self.app = create_app(settings)
         self.port = free_port()
         gateway = Gateway(self.app, settings)
-        config = uvicorn.Config(gateway, port=self.port, ws="none", log_config=None)
+        protocol = partial(Protocol, settings)
+        config = uvicorn.Config(gateway, port=self.port, http=protocol, ws="none", log_config=None)
         self.uvicorn = uvicorn.Server(config)
         self.thread = threading.Thread(target=self.uvicorn.run)
         self.api = Api(base_url=f"http://127.0.0.1:{self.port}", timeout=60, trust_env=False)

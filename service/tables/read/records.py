@@ -109,8 +109,10 @@ class Records:
         """`place` words where a record stands."""
         names = unique_names(self.columns)
         columns = list(self.columns.values())
+        cells = [self._joined(column.pieces) for column in columns]
+        texts = [j for j, series in enumerate(cells) if series.dtype == pl.String]
         return Table(
-            [self._joined(column.pieces) for column in columns] or np.empty((0, 0)),
+            cells or np.empty((0, 0)),
             names,
             _by_key(place),
             absent={
@@ -118,7 +120,7 @@ class Records:
                 for name, column in zip(names, columns, strict=True)
                 if column.first_absent is not None
             },
-            point_columns=frozenset(j for j, column in enumerate(columns) if column.has_floats),
+            point_columns=frozenset(j for j in texts if columns[j].has_floats),
         )
 
     def _joined(self, pieces: list[pl.Series]) -> pl.Series:
@@ -149,14 +151,11 @@ class FewRecords(LazyColumns):
         self.keys = list(records[0])
         allowance.check_shape(self.n, len(self.keys))
         allowance.keep((TEXT_CELL_BYTES * self.n + _SERIES_BYTES) * len(self.keys))
-        self.columns = list(zip(*map(dict.values, records), strict=True))
-        self.types = [set(map(type, values)) for values in self.columns]
-        self.with_others = {
-            position
-            for position, types in enumerate(self.types)
-            if not types <= _PLAIN or (len(types) > 1 and _any_is_long(self.columns[position]))
-        }
+        self.rows = [list(record.values()) for record in records]
         self._made: dict[int, pl.Series] = {}
+        self.with_others: list[int] = []
+        if not _are_plain(list(chain.from_iterable(self.rows))):
+            self.with_others = [j for j in range(len(self)) if not _are_plain(self._cells(j))]
 
     @staticmethod
     def suit(records: list[Any]) -> bool:
@@ -164,24 +163,28 @@ class FewRecords(LazyColumns):
         return are_objects and len(set(map(tuple, records))) == 1
 
     def __len__(self) -> int:
-        return len(self.columns)
+        return len(self.keys)
+
+    def _cells(self, position: int) -> list[Any]:
+        return [row[position] for row in self.rows]
 
     def __getitem__(self, position: Any) -> Any:
         if position not in self._made:
-            values = list(self.columns[position])
-            self._made[position] = _series(values, self.types[position] - {_NULL})
+            cells = self._cells(position)
+            self._made[position] = _series(cells, set(map(type, cells)) - {_NULL})
         return self._made[position]
 
     def numbers(self, positions: Sequence[int]) -> Floats | None:
-        if not self.with_others.isdisjoint(positions):
+        if any(position in positions for position in self.with_others):
             return None
-        return np.array([self.columns[position] for position in positions], np.float64).T.copy()
+        return np.array([[row[j] for j in positions] for row in self.rows], np.float64)
 
     def others(self) -> list[pl.Series]:
-        return [self[position] for position in sorted(self.with_others)]
+        return [self[position] for position in self.with_others]
 
     def table(self, place: Callable[[int], str]) -> Table:
-        with_floats = frozenset(j for j, types in enumerate(self.types) if float in types)
+        texts = [j for j in self.with_others if self[j].dtype == pl.String]
+        with_floats = frozenset(j for j in texts if float in map(type, self._cells(j)))
         return Table(self, unique_names(self.keys), _by_key(place), point_columns=with_floats)
 
 
@@ -206,6 +209,12 @@ def _fits_in_floats(piece: pl.Series) -> bool:
 def _has_long_numbers(numbers: pl.Series) -> bool:
     """Whether any is past the whole numbers that floats keep apart, as a long code may be."""
     return (numbers.abs() >= EXACT_IN_FLOATS).any()
+
+
+def _are_plain(cells: list[Any]) -> bool:
+    """Whether they are numbers or null, and floats would keep any whole ones among them apart."""
+    types = set(map(type, cells))
+    return types <= _PLAIN and not (int in types and _any_is_long(cells))
 
 
 def _any_is_long(numbers: Sequence[float | None]) -> bool:
