@@ -24,6 +24,7 @@ from service.core.kernels.tree import (
     node_sums,
 )
 from service.core.rows import Points
+from service.core.rows.blocks import even_spans
 from service.core.rows.points import gathered
 from service.core.run import Run
 from service.core.types import Cost, Floats, Ints
@@ -32,6 +33,7 @@ NO_ROW = np.iinfo(np.int32).max
 
 TASK_TILES = 64  # tiles of queries that a thread takes at a time
 COPIED_TILES = 2**12  # that a thread takes where their rows are only copied
+TASK_LINKS = 2**16  # that a thread unites at a time
 CALL_CELLS = 2**22  # values that a kernel reads between two checks for cancellation
 ROW_OVERHEAD = 8  # handling a row costs about as much as this many more features
 SUBTREE_CELLS = 2**17  # a subtree of this size fits in a core's cache, and is built in one call
@@ -257,10 +259,11 @@ def _sort(heaps: Neighbors, run: Run) -> None:
 def connected(sources: Ints, targets: Ints, run: Run) -> Ints:
     """Each node's component, numbered by first node. The last node must be a source."""
     parents = np.arange(sources.max() + 1, dtype=np.int32)
-    for first in range(0, len(sources), CALL_CELLS):
-        run.check()
-        some = slice(first, first + CALL_CELLS)
+
+    def link(some: slice) -> None:
         unite_pairs(parents, sources[some].astype(np.int32), targets[some].astype(np.int32))
+
+    run.map(link, even_spans(len(sources), len(sources) // TASK_LINKS + 1))
     return number_components(parents)
 
 

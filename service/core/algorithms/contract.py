@@ -78,8 +78,8 @@ class Algorithm(Offer, Generic[OwnParams]):
     merges_copies: bool = False  # `fit` is given each distinct row once, with its copies' weight
 
     sweep_rows: int = 20_000  # past this, k is chosen on a sample
-    # The lowest eigenvalues, so many of them. With these, k is chosen by their gaps.
-    eigenvalues: Callable[[Points, OwnParams, int], Floats] | None = None
+    # The lowest k + 1 eigenvalues, from what `hierarchy` returned. Their gaps then choose k.
+    eigenvalues: Callable[[Any], Floats] | None = None
     # A fit's BIC, by the algorithm's own likelihood. With this, k is the one with the lowest.
     bic: Callable[[Fit], float] | None = None
     # Does once the work that all k share, and returns what then gives the fit at any k.

@@ -15,13 +15,14 @@ from service.core.metrics import unit
 from service.core.neighbors import Neighbors, Tree, connected, rows_of, search_memory, tree_cost
 from service.core.rows import Nearest, Points, merge_equal
 from service.core.run import Run
-from service.core.spectrum.eigen import for_labels
+from service.core.spectrum.eigen import Spectrum, Tolerance, for_labels, for_ratios
 from service.core.spectrum.graph import affinities, spectrum, spectrum_cost
 from service.core.types import Cost, Floats, Ints
 from service.errors import Notice
 
 FEWER_NEIGHBORS = (7, 5, 4, 3)  # tried in turn, in case the graph then falls into k parts
 LEAST_PART = 1 / 5  # of the mean size, for such a part
+PARTS_BYTES = 4 * (max(FEWER_NEIGHBORS) + 1)  # a row's part, by each count of neighbours
 FRAGMENTS_A_CLUSTER = 4  # with this many small parts for each cluster, parts are not clusters
 # Embedded clusters lie near k orthogonal axes, so k-means finds them with this much less effort.
 EMBEDDING_ECONOMY = 32
@@ -41,8 +42,65 @@ class Cut(NamedTuple):
     converged: bool
 
 
+class Graph:
+    """Each row's nearest others, and the parts that they link. It serves any k."""
+
+    def __init__(self, points: Points, params: SpectralParams) -> None:
+        self.points = points
+        self.params = params
+        self.neighbors, self.places = _neighbors(points, params)
+        self.parts_by_count = _parts_by_count(self.neighbors, points.run)
+
+    def lowest(self, count: int, tolerance: Tolerance) -> Spectrum:
+        run = self.points.run
+        weights = affinities(self.neighbors, self.points.metric.manhattan, run)
+        return spectrum(weights, count, run, tolerance)
+
+    def cut(self, k: int, run: Run, lowest: Spectrum | None = None) -> Cut:
+        """`lowest` has k or more eigenvectors, if they are at hand."""
+        points = self.points.under(run)
+        params = replace(self.params, k=k)
+        count = self.neighbors.rows.shape[1]
+        if not params.n_neighbors:
+            count = _fewest_that_separate(self.parts_by_count, k)
+        parts = self.parts_by_count[count]
+        sizes = np.bincount(parts)
+        converged = True
+        if len(sizes) > FRAGMENTS_A_CLUSTER * k and np.sort(sizes)[-k:].sum() < points.n / 2:
+            labels = _cut_fragments(points, parts[self.places], params)
+        elif len(sizes) >= k:
+            labels = _join_parts(points, parts[self.places], k)
+        else:
+            _, vectors, converged = lowest or self.lowest(k, for_labels)
+            embedding = Points(unit(vectors[:, :k]), None, run=run)
+            search = LloydParams(k=k, effort=params.effort, economy=EMBEDDING_ECONOMY)
+            labels = kmeans.solve(embedding, search).partition.labels.take(self.places)
+        return Cut(labels, count, len(sizes), converged)
+
+
+class EveryK:
+    """The fits at up to `params.k`, from one graph and one spectrum."""
+
+    def __init__(self, points: Points, params: SpectralParams) -> None:
+        self.graph = Graph(points, params)
+        self.lowest = self.graph.lowest(params.k + 1, for_ratios)
+
+    def __call__(self, k: int) -> Fit:
+        points = self.graph.points
+        run = Run(points.run.seed + k, points.run.cancelled)  # fits may run side by side
+        params = replace(self.graph.params, k=k)
+        return _fit_of(self.graph.cut(k, run, self.lowest), points, params)
+
+    def eigenvalues(self) -> Floats:
+        return self.lowest.values
+
+
 def fit(points: Points, params: SpectralParams) -> Fit:
-    labels, n_neighbors, n_parts, converged = _cut(points, params)
+    return _fit_of(Graph(points, params).cut(params.k, points.run), points, params)
+
+
+def _fit_of(cut: Cut, points: Points, params: SpectralParams) -> Fit:
+    labels, n_neighbors, n_parts, converged = cut
     notices = []
     if n_parts > params.k > 1:
         message = (
@@ -61,31 +119,6 @@ def fit(points: Points, params: SpectralParams) -> Fit:
         notices=notices,
         assignment=Nearest(labels, points.raw_to_own(labels, centers)),
     )
-
-
-def _cut(points: Points, params: SpectralParams) -> Cut:
-    k = params.k
-    neighbors, places = _neighbors(points, params)
-    parts_by_count = _parts_by_count(neighbors, points.run)
-    count = neighbors.rows.shape[1]
-    if not params.n_neighbors:
-        count = _fewest_that_separate(parts_by_count, k)
-    parts = parts_by_count[count][places]
-    del parts_by_count
-    sizes = np.bincount(parts)
-    converged = True
-    if len(sizes) > FRAGMENTS_A_CLUSTER * k and np.sort(sizes)[-k:].sum() < points.n / 2:
-        labels = _cut_fragments(points, parts, params)
-    elif len(sizes) >= k:
-        labels = _join_parts(points, parts, k)
-    else:
-        graph = affinities(neighbors, points.metric.manhattan, points.run)
-        lowest = spectrum(graph, k, points.run, for_labels)
-        converged = lowest.converged
-        embedding = Points(unit(lowest.vectors), None, run=points.run)
-        search = LloydParams(k=k, effort=params.effort, economy=EMBEDDING_ECONOMY)
-        labels = kmeans.solve(embedding, search).partition.labels[places]
-    return Cut(labels, count, len(sizes), converged)
 
 
 def _neighbors(points: Points, params: SpectralParams) -> tuple[Neighbors, Ints]:
@@ -153,7 +186,8 @@ def _cut_fragments(points: Points, parts: Ints, params: SpectralParams) -> Ints:
     )
     if means.n < params.k:  # the parts are concentric
         return _join_parts(points, parts, params.k)
-    return _cut(means, replace(params, n_neighbors=None)).labels[places[parts]]
+    graph = Graph(means, replace(params, n_neighbors=None))
+    return graph.cut(params.k, points.run).labels[places[parts]]
 
 
 def _join_parts(points: Points, parts: Ints, k: int) -> Ints:
@@ -170,18 +204,12 @@ def _join_parts(points: Points, parts: Ints, k: int) -> Ints:
     return clusters[parts]
 
 
-def eigenvalues(points: Points, params: SpectralParams, count: int) -> Floats:
-    neighbors, _ = _neighbors(points, params)
-    graph = affinities(neighbors, points.metric.manhattan, points.run)
-    return spectrum(graph, count, points.run).values
-
-
 def cost(points: Points, params: SpectralParams) -> Cost:
     """The search for neighbours is not counted: its work is known only once the tree is built."""
     count = _neighbor_count(points, params)
     tree = tree_cost(points.n, points.d)
     graph = spectrum_cost(points.n, count, params.k)
-    kept = search_memory(points.n, count + 1) + points.values.nbytes
+    kept = search_memory(points.n, count + 1) + points.values.nbytes + PARTS_BYTES * points.n
     return Cost(kept + max(tree.memory, graph.memory), tree.work + graph.work)
 
 
@@ -194,5 +222,6 @@ ALGORITHM = Algorithm(
     cheaper_choice="algorithm=dbscan, or a sample of the rows and then predict",
     takes_weights=False,
     merges_copies=True,
-    eigenvalues=eigenvalues,
+    hierarchy=EveryK,
+    eigenvalues=EveryK.eigenvalues,
 )

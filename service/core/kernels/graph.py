@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from service.core.kernels.atomics import replace
 from service.core.kernels.compiler import (
     Array,
     Indices,
@@ -15,6 +16,7 @@ from service.core.kernels.compiler import (
     OutIndices,
     OutMatrix,
     OutSingleMatrix,
+    OutVector,
     SingleMatrix,
     SingleVector,
     Vector,
@@ -23,7 +25,7 @@ from service.core.kernels.compiler import (
     inner,
     kernel,
 )
-from service.core.kernels.lanes import load_eight, load_sixteen, multiply_add, store
+from service.core.kernels.lanes import eight_of, load_eight, load_sixteen, multiply_add, store
 
 WIDTH = 8  # what `load_eight` reads: one cache line
 FILTER_WIDTH = 16  # as many float32 vectors fill one
@@ -40,17 +42,23 @@ def find_root(parents: Array, node: int) -> int:
 
 
 @inner
-def unite(parents: Array, root: int, other_root: int) -> None:
-    """The lower root stays, so a component's root is its first node."""
-    parents[max(root, other_root)] = min(root, other_root)
+def unite(parents: Array, node: int, other: int) -> None:
+    """In a forest that threads may share (Anderson and Woll 1991).
+
+    The lower root stays, so a component's root is its first node.
+    """
+    while node != other:
+        node = find_root(parents, node)
+        other = find_root(parents, other)
+        higher = max(node, other)
+        if node != other and replace(parents, higher, higher, min(node, other)):
+            return
 
 
 @kernel
 def unite_pairs(parents: OutIndices, sources: Indices, targets: Indices) -> None:
     for edge in range(len(sources)):
-        source = find_root(parents, as_int(sources[edge]))
-        target = find_root(parents, as_int(targets[edge]))
-        unite(parents, source, target)
+        unite(parents, as_int(sources[edge]), as_int(targets[edge]))
 
 
 @kernel
@@ -68,16 +76,34 @@ def number_components(parents: Indices) -> Array:
 
 
 @kernel
-def find_heaviest(
-    first: int, stop: int, starts: Indices, targets: Indices, weights: Vector, out: OutIndices
+def survey_nodes(
+    first: int,
+    stop: int,
+    starts: Indices,
+    targets: Indices,
+    weights: Vector,
+    degrees: OutVector,
+    outward_degrees: OutVector,
+    heaviest: OutVector,
+    closest: OutIndices,
 ) -> None:
-    """Each node's heaviest edge to another node. Where there is none, `out` keeps its value."""
+    """The sum of each node's weights. Of those to other nodes, the sum, the greatest, and the
+    target of that, which is the node itself if there is none."""
     for node in range(first, stop):
-        heaviest = 0.0
+        degree = outward_degree = greatest = 0.0
+        greatest_target = node
         for edge in range(starts[node], starts[node + 1]):
-            if weights[edge] > heaviest and targets[edge] != node:
-                heaviest = weights[edge]
-                out[node] = edge
+            weight = weights[as_index(edge)]
+            target = as_int(targets[as_index(edge)])
+            outward = weight if target != node else 0.0
+            degree += weight
+            outward_degree += outward
+            greatest_target = target if outward > greatest else greatest_target
+            greatest = max(greatest, outward)
+        degrees[node] = degree
+        outward_degrees[node] = outward_degree
+        heaviest[node] = greatest
+        closest[node] = greatest_target
 
 
 @kernel
@@ -140,20 +166,29 @@ def relax(
     shifts: Vector,
     diagonal: Vector,
     b: Matrix,
-    x: OutMatrix,
+    x: Matrix,
+    out: OutMatrix,
     backwards: bool,
 ) -> None:
-    """A Gauss-Seidel sweep on (L + diag(shifts)) x = b. `diagonal` is that matrix's."""
+    """A Gauss-Seidel sweep on (L + diag(shifts)) x = b, into `out`. `diagonal` is that matrix's.
+
+    It takes other spans' nodes as they were in x, so that spans can be swept side by side.
+    """
     for step in range(stop - first):
         node = stop - 1 - step if backwards else first + step
+        first_swept = node + 1 if backwards else first
         own = load_eight(x, node * WIDTH)
-        product = _laplacian_row(node, starts, targets, weights, x) + own * shifts[node]
-        residual = load_eight(b, node * WIDTH) - product
-        store(x, node * WIDTH, own + residual * (1 / diagonal[node]))
+        residual = load_eight(b, node * WIDTH) - own * shifts[node]
+        for edge in range(starts[node], starts[node + 1]):
+            target = as_int(targets[as_index(edge)])
+            is_swept = as_index(target - first_swept) < as_index(step)
+            other = load_eight(out if is_swept else x, target * WIDTH)
+            residual = multiply_add(other - own, weights[as_index(edge)], residual)
+        store(out, node * WIDTH, own + residual * (1 / diagonal[node]))
 
 
 @kernel
-def restrict_residual(
+def find_residuals(
     first: int,
     stop: int,
     starts: Indices,
@@ -162,16 +197,34 @@ def restrict_residual(
     shifts: Vector,
     b: Matrix,
     x: Matrix,
-    groups: Indices,
     out: OutMatrix,
 ) -> None:
-    """Add each node's row of b - (L + diag(shifts)) x to its group's row of `out`."""
+    """out = b - (L + diag(shifts)) x."""
     for node in range(first, stop):
         own = load_eight(x, node * WIDTH)
         product = _laplacian_row(node, starts, targets, weights, x) + own * shifts[node]
-        residual = load_eight(b, node * WIDTH) - product
-        place = as_int(groups[node]) * WIDTH
-        store(out, place, load_eight(out, place) + residual)
+        store(out, node * WIDTH, load_eight(b, node * WIDTH) - product)
+
+
+@kernel
+def sum_groups(
+    first: int, stop: int, members: Indices, starts: Indices, x: Matrix, out: OutMatrix
+) -> None:
+    """Group i gets the sum of the rows `members[starts[i] : starts[i + 1]]`."""
+    for group in range(first, stop):
+        sums = eight_of(0)
+        for place in range(starts[group], starts[group + 1]):
+            sums = sums + load_eight(x, as_int(members[as_index(place)]) * WIDTH)
+        store(out, group * WIDTH, sums)
+
+
+@kernel
+def add_from_groups(
+    first: int, stop: int, groups: Indices, by_group: Matrix, factor: float, x: OutMatrix
+) -> None:
+    for node in range(first, stop):
+        added = load_eight(by_group, as_int(groups[node]) * WIDTH)
+        store(x, node * WIDTH, multiply_add(added, factor, load_eight(x, node * WIDTH)))
 
 
 @kernel

@@ -6,7 +6,6 @@ rounding leaves a distance in doubt.
 
 import numpy as np
 
-from service.core.kernels.atomics import replace
 from service.core.kernels.compiler import (
     Array,
     Hashes,
@@ -22,7 +21,7 @@ from service.core.kernels.compiler import (
     inner,
     kernel,
 )
-from service.core.kernels.graph import find_root
+from service.core.kernels.graph import find_root, unite
 from service.core.kernels.lanes import (
     DOUBLES,
     filled,
@@ -201,18 +200,6 @@ def group_leaves(
 
 
 @inner
-def _unite(parents: Array, row: int, other_row: int) -> None:
-    """As `graph.unite`, in a forest that threads share (Anderson and Woll 1991)."""
-    while row != other_row:
-        row = find_root(parents, row)
-        other_row = find_root(parents, other_row)
-        lower = min(row, other_row)
-        higher = max(row, other_row)
-        if lower != higher and replace(parents, higher, higher, lower):
-            return
-
-
-@inner
 def _lanes_under(root: int, first: int, lanes: int, groups: Array, parents: Array) -> int:
     """Those of a tile's lanes, and the rest of their groups, whose rows have this root."""
     found = as_int(0)
@@ -299,4 +286,4 @@ def link_neighbors(
                 while near:
                     other = start + lowest_bit(near)
                     near &= ~as_int(groups[other])
-                    _unite(parents, leader, other)
+                    unite(parents, leader, other)

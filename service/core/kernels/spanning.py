@@ -24,7 +24,7 @@ from service.core.kernels.compiler import (
     inner,
     kernel,
 )
-from service.core.kernels.graph import find_root, unite
+from service.core.kernels.graph import find_root
 from service.core.kernels.lanes import DOUBLES, absolute, lanes_within, load, lowest_bit, maximum
 from service.core.kernels.tiles import distance
 from service.core.kernels.tree import (
@@ -185,4 +185,4 @@ def join_components(
         theirs = find_root(parents, as_int(components[targets[sources[component]]]))
         if ours == theirs:
             sources[component] = NONE
-        unite(parents, ours, theirs)
+        parents[max(ours, theirs)] = min(ours, theirs)

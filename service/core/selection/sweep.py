@@ -48,7 +48,7 @@ class Sweep:
         every = range(first, self.limit + 1)[: EVERY_GIVEN_K if question.k_max else EVERY_K]
         self._try(set(every))
         if eigenvalues := question.algorithm.eigenvalues:
-            self._add_eigengaps(eigenvalues(self.points, question.params, self.limit + 1))
+            self._add_eigengaps(eigenvalues(self.cut))
         elif question.algorithm.bic and question.method in ("auto", "bic"):
             while untried := self._around_lowest_bic() - self.trials.keys():
                 self._try(untried)

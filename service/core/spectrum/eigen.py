@@ -5,11 +5,13 @@ and Gu (2018). It works on D^1/2 x, for which the problem is symmetric. Vectors 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from service.core.kernels.graph import WIDTH
+from service.core.rows.points import gathered
 from service.core.run import Run
 from service.core.spectrum import tall
 from service.core.spectrum.multigrid import Laplacian
@@ -86,14 +88,14 @@ def lowest_eigenpairs(
     for done in range(0, wanted, size):
         count = min(size, wanted - done)
         fresh = max(width - start.shape[1], 0)
-        start = np.hstack([start, rng.uniform(-1, 1, (laplacian.n, fresh))])
+        start = tall.beside(start, rng.uniform(-1, 1, (laplacian.n, fresh)))
         block = solver.refine(start, count, known=vectors[:, :done])
         values[done : done + count] = block.values[:count]
         vectors[:, done : done + count] = block.vectors[:, :count]
         start = block.vectors[:, count:].copy()  # the spare ones
         converged &= block.converged
         del block  # before the next block takes as much memory again
-    vectors /= solver.roots
+    tall.scaled(vectors, solver.inverse_roots, laplacian.run, out=vectors)
     # Equal values in different blocks may differ by the tolerance, either way.
     return Spectrum(np.maximum.accumulate(np.maximum(values, 0)), vectors, converged)
 
@@ -104,6 +106,7 @@ class _Solver:
         self.laplacian = laplacian
         self.run = laplacian.run
         self.roots = np.sqrt(laplacian.degrees)[:, None]
+        self.inverse_roots = 1 / self.roots
 
     def start(self, count: int, width: int, rng: np.random.Generator) -> Floats:
         """The vectors of the next smaller graph, if that has nodes enough to show them."""
@@ -115,9 +118,9 @@ class _Solver:
         coarser = _Solver(laplacian.coarser, for_labels)
         start = coarser.start(count, width, rng)
         values, vectors, _ = coarser.refine(start, count, known=start[:, :0])
-        vectors = (vectors[:, :width] / coarser.roots).take(laplacian.groups, axis=0)
-        vectors = self._apply(laplacian.smooth, vectors, 1.0) * self.roots
-        return np.hstack([vectors, self._loose_nodes(values[-1], width)])
+        vectors = gathered(vectors[:, :width] / coarser.roots, laplacian.groups, self.run)
+        vectors = self._apply(laplacian.smooth, vectors, np.ones_like(self.roots), self.roots)
+        return tall.beside(vectors, self._loose_nodes(values[-1], width))
 
     def _loose_nodes(self, below: float, most: int) -> Floats:
         """A unit vector for each node that keeps nearly all its weight to itself.
@@ -155,34 +158,43 @@ class _Solver:
             basis = tall.combine([basis, directions], rotation, run)
 
             vectors = basis[:, :width]
-            residuals = _without(self._times(vectors) - vectors * values, known, run)
+            residuals = _without(self._residuals(vectors, values), known, run)
             shift = max(SHIFT * values[count - 1], ROUNDING)
             directions = self.precondition(residuals, shift)
-            errors = np.einsum("ij,ij->j", residuals, directions)  # about each value's excess
+            errors = tall.inner(residuals, directions, run).diagonal()  # about each value's excess
             del residuals
             if (errors[:count] <= self.tolerance(values, count)).all():
                 return Spectrum(values, vectors)
         return Spectrum(values, vectors, converged=False)
 
     def _times(self, vectors: Floats) -> Floats:
-        return self._apply(self.laplacian.times, vectors, 1 / self.roots)
+        return self._apply(self.laplacian.times, vectors, self.inverse_roots, self.inverse_roots)
+
+    def _residuals(self, vectors: Floats, values: Floats) -> Floats:
+        images = self._times(vectors)
+
+        def subtract(rows: slice) -> None:
+            images[rows] -= vectors[rows] * values
+
+        return tall.by_rows(subtract, images, self.run)
 
     def precondition(self, residuals: Floats, shift: float) -> Floats:
-        return self._apply(lambda b: self.laplacian.solve(b, shift), residuals, self.roots)
+        solve = partial(self.laplacian.solve, shift=shift)
+        return self._apply(solve, residuals, self.roots, self.roots)
 
     def _apply(
-        self, step: Callable[[Floats], Floats], vectors: Floats, scales: Floats | float
+        self, step: Callable[[Floats], Floats], vectors: Floats, before: Floats, after: Floats
     ) -> Floats:
-        """scales x step(scales x vectors), for as many columns at a time as the kernels take."""
+        """after x step(before x vectors), for as many columns at a time as the kernels take."""
         result = np.empty_like(vectors)
 
         def apply(first: int) -> None:
             some = slice(first, first + WIDTH)
             count = min(WIDTH, vectors.shape[1] - first)
-            padded = np.empty((len(vectors), WIDTH))
+            padded = self.laplacian.new_vectors()
             padded[:, count:] = 0
-            np.multiply(vectors[:, some], scales, out=padded[:, :count])
-            np.multiply(step(padded)[:, :count], scales, out=result[:, some])
+            tall.scaled(vectors[:, some], before, self.run, out=padded[:, :count])
+            tall.scaled(step(padded)[:, :count], after, self.run, out=result[:, some])
 
         self.run.map(apply, range(0, vectors.shape[1], WIDTH))
         return result
@@ -202,7 +214,7 @@ def _rayleigh_ritz(projected: Floats, width: int) -> tuple[Floats, Floats]:
 def _orthonormal(vectors: Floats, bases: list[Floats], run: Run) -> Floats:
     """An orthonormal basis for what the vectors add to the orthonormal `bases`."""
     for _ in range(2):  # the second round removes the rounding errors of the first
-        lengths = np.sqrt(np.einsum("ij,ij->j", vectors, vectors))
+        lengths = np.sqrt(tall.inner(vectors, vectors, run).diagonal())
         scales = 1 / np.where(lengths > 0, lengths, np.inf)
         for basis in bases:
             vectors = _without(vectors, basis, run)
@@ -218,4 +230,8 @@ def _without(vectors: Floats, basis: Floats, run: Run) -> Floats:
     if not basis.size:
         return vectors
     projection = tall.combine([basis], tall.inner(basis, vectors, run), run)
-    return np.subtract(vectors, projection, out=projection)
+    return tall.by_rows(
+        lambda rows: np.subtract(vectors[rows], projection[rows], out=projection[rows]),
+        projection,
+        run,
+    )

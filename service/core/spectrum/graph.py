@@ -3,7 +3,9 @@
 import numpy as np
 from scipy import sparse
 
+from service.core.kernels.affinities import one_way_entries, write_edges
 from service.core.neighbors import Neighbors
+from service.core.rows import group
 from service.core.run import Run
 from service.core.spectrum.chebyshev import filter_width, filtered_eigenpairs, is_worth_filtering
 from service.core.spectrum.eigen import (
@@ -15,11 +17,10 @@ from service.core.spectrum.eigen import (
     lowest_eigenpairs,
 )
 from service.core.spectrum.multigrid import Laplacian, dense_eigenpairs, node_spans
-from service.core.types import Cost, Floats
+from service.core.types import Cost, Ints
 
 SCALE_NEIGHBORS = 5  # a row's scale is its mean distance to this many
 LEAST_SCALE = 1e-150  # for rows so close that their distance rounds to 0
-MOST_EXPONENT = 25  # so that no edge's weight is lost in rounding beside the others
 
 # A dense solver is the faster for a small graph, or for many vectors. It cannot be cancelled, so
 # it gets no graph that takes it much over a second.
@@ -36,27 +37,32 @@ def affinities(neighbors: Neighbors, manhattan: bool, run: Run) -> sparse.csr_ar
     The graph is symmetric: two rows that are each other's neighbours get twice the weight.
     """
     n, count = neighbors.rows.shape
+    own_starts = np.arange(n + 1, dtype=np.int32) * np.int32(count)
+    spans = node_spans(own_starts)
+    inverse_scales = np.empty(n)
 
-    def lengths(raw: Floats) -> Floats:
-        return raw if manhattan else np.sqrt(raw)
+    def survey(span: tuple[int, int]) -> tuple[Ints, Ints]:
+        raw = neighbors.raw[slice(*span), :SCALE_NEIGHBORS].T.copy()
+        scales = (raw if manhattan else np.sqrt(raw)).mean(axis=0)
+        inverse_scales[slice(*span)] = 1 / np.maximum(scales, LEAST_SCALE)
+        entries = one_way_entries(*span, *neighbors)
+        return entries.copy(), neighbors.rows.take(entries)
 
-    scales = np.maximum(lengths(neighbors.raw[:, :SCALE_NEIGHBORS]).mean(1), LEAST_SCALE)
-    starts = np.arange(n + 1, dtype=np.int32) * np.int32(count)
-    spans = [slice(*span) for span in node_spans(starts)]
+    one_way, named = map(np.concatenate, zip(*run.map(survey, spans), strict=True))
+    order, inward_starts = group(named, n)
+    starts = own_starts + inward_starts
+    given = *neighbors, manhattan, inverse_scales, one_way.take(order), starts
+    targets = np.empty(starts[-1], np.int32)
+    weights = np.empty(starts[-1])
 
-    def edges_from(some: slice) -> sparse.csr_array:
-        targets = neighbors.rows[some]
-        distances = lengths(neighbors.raw[some])
-        with np.errstate(over="ignore"):
-            exponents = (distances / scales[some, None]) * (distances / scales[targets])
-        weights = np.exp(-np.minimum(exponents, MOST_EXPONENT))
-        edges = weights.ravel(), targets.ravel(), starts[: len(targets) + 1]
-        return sparse.csr_array(edges, (len(targets), n))
+    def write(span: tuple[int, int]) -> None:
+        first, stop = span
+        write_edges(first, stop, *given, targets, weights)
+        logs = weights[starts[first] : starts[stop]]
+        np.exp(logs, out=logs)
 
-    outward = run.map(edges_from, spans)
-    inward = sparse.hstack(run.map(lambda part: part.T.tocsr(), outward), format="csr")
-    both = run.map(lambda i: outward[i] + inward[spans[i]], range(len(spans)))
-    return sparse.vstack(both, format="csr")
+    run.map(write, spans)
+    return sparse.csr_array((weights, targets, starts), (n, n))
 
 
 def spectrum(

@@ -4,20 +4,26 @@ Aggregation multigrid (Braess 1995): sweeps over the nodes remove the error that
 node to the next, and a smaller graph, whose nodes are groups of this one's, removes the rest.
 """
 
+import math
+from collections.abc import Callable
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from service.core.kernels import graph as kernels
 from service.core.kernels.graph import WIDTH
+from service.core.kernels.tiles import aligned
+from service.core.rows import group
+from service.core.rows.points import gathered
 from service.core.run import Run
 from service.core.types import Floats, Ints
 
 COARSEST_NODES = 128  # a graph this small is solved through its eigenvectors, in a millisecond
 CALL_EDGES = 2**22  # edges that a kernel reads between two checks for cancellation
 SPANS = 8  # of a graph, for the threads to share, unless that makes them too large or too small
-LEAST_SPAN_EDGES = 2**17
+LEAST_SPAN_EDGES = 2**16
 # A correction that is constant on each group falls short. Any factor below 2 is stable.
 OVERCORRECTION = 1.7
 # The smaller graph is solved twice if it has at most this share of the edges: time stays linear.
@@ -28,8 +34,8 @@ SMOOTHING_SWEEPS = 6  # of a start from the smaller graph; more seldom save an i
 def node_spans(starts: Ints) -> list[tuple[int, int]]:
     """Runs of nodes with about equally many edges, from where each node's edges start."""
     edges = int(starts[-1])
-    size = min(max(edges // SPANS + 1, LEAST_SPAN_EDGES), CALL_EDGES)
-    firsts = np.searchsorted(starts[:-1], np.arange(0, edges, size))
+    count = max(min(SPANS, edges // LEAST_SPAN_EDGES // 2 * 2), math.ceil(edges / CALL_EDGES), 1)
+    firsts = np.searchsorted(starts[:-1], np.arange(count) * edges // count)
     return list(pairwise(np.unique([0, *firsts, len(starts) - 1]).tolist()))
 
 
@@ -55,82 +61,96 @@ class Laplacian:
         self.weights = graph.data
         self.edges = self.starts, self.targets, self.weights
         self.spans = node_spans(self.starts)
-        self.degrees = graph @ np.ones(self.n)
-        self.outward_degrees = np.maximum(self.degrees - graph.diagonal(), 0)
+        self.degrees = np.empty(self.n)
+        self.outward_degrees = np.empty(self.n)
+        heaviest = np.empty(self.n)
+        closest = np.empty(self.n, np.int32)
+        self._each_span(kernels.survey_nodes, self.degrees, self.outward_degrees, heaviest, closest)
         self.coarser: Laplacian | None = None
         if self.n <= COARSEST_NODES:
             self.eigenvalues, self.eigenvectors = dense_eigenpairs(graph, self.degrees)
-        else:
-            self.groups = self._group_nodes()
-            self.coarser = Laplacian(self._graph_of_groups(), run)
+            return
+        self.groups = self._group_nodes(heaviest, closest)
+        self.members = group(self.groups, int(self.groups.max()) + 1)
+        edge_counts = np.bincount(self.groups, np.diff(self.starts))
+        self.group_spans = node_spans(np.append(0, edge_counts.cumsum()))
+        self.coarser = Laplacian(self._graph_of_groups(), run)
 
-    def _group_nodes(self) -> Ints:
+    def _each(self, spans: list[tuple[int, int]], kernel: Callable[..., None], *given: Any) -> None:
+        self.run.map(lambda span: kernel(*span, *given), spans)
+
+    def _each_span(self, kernel: Callable[..., None], *given: Any) -> None:
+        self._each(self.spans, kernel, *self.edges, *given)
+
+    def _group_nodes(self, heaviest: Floats, closest: Ints) -> Ints:
         """Each node's group. Groups follow strong edges, and are at most half as many as nodes."""
-        best_edges = np.full(self.n, -1, np.int32)
-        self.run.map(lambda span: kernels.find_heaviest(*span, *self.edges, best_edges), self.spans)
-        heaviest = self.weights[best_edges]
         seeds = np.full(self.n, -1, np.int32)
         for span in self.spans:
             self.run.check()
             kernels.claim_neighbors(*span, *self.edges, heaviest, seeds)
         # A node still free joins its closest neighbour, which would have claimed it if free too.
-        is_alone = best_edges < 0
-        is_free = (seeds < 0) & ~is_alone
-        seeds[is_free] = seeds[self.targets[best_edges[is_free]]]
+        free = np.flatnonzero(seeds < 0)
+        seeds[free] = seeds[closest[free]]
         # One sweep solves a node with no neighbour, so all those can share a group.
-        seeds[is_alone] = is_alone.argmax()
+        alone = free[closest[free] == free]
+        seeds[alone] = alone[:1]
         numbers = np.cumsum(seeds == np.arange(self.n), dtype=np.int32) - 1
-        return np.asarray(numbers[seeds])
+        return np.asarray(numbers.take(seeds))
 
     def _graph_of_groups(self) -> sparse.csr_array:
         """An edge between two groups weighs as much as all the edges between their nodes."""
-        count = int(self.groups.max()) + 1
-        one_each = np.arange(self.n + 1, dtype=np.int32)
-        members = sparse.csr_array((np.ones(self.n), self.groups, one_each)).T.tocsr()
+        members = sparse.csr_array((np.ones(self.n), *self.members))
+        target_groups = gathered(self.groups, self.targets, self.run)
         to_groups = sparse.csr_array(
-            (self.weights, self.groups[self.targets], self.starts), (self.n, count)
+            (self.weights, target_groups, self.starts), members.shape[::-1]
         )
-        edge_counts = np.bincount(self.groups, np.diff(self.starts))
-        spans = node_spans(np.append(0, edge_counts.cumsum()))
-        parts = self.run.map(lambda span: members[slice(*span)] @ to_groups, spans)
+        parts = self.run.map(lambda span: members[slice(*span)] @ to_groups, self.group_spans)
         return sparse.vstack(parts, format="csr")
+
+    def new_vectors(self) -> Floats:
+        """Uninitialised, with each node's row in one cache line."""
+        return aligned(self.n, WIDTH, np.float64)
+
+    def _zeros(self) -> Floats:
+        zeros = self.new_vectors()
+        self.run.map(lambda span: zeros[slice(*span)].fill(0), self.spans)
+        return zeros
 
     def times(self, x: Floats) -> Floats:
         """L x."""
-        out = np.empty_like(x)
-        self.run.map(lambda span: kernels.laplacian_product(*span, *self.edges, x, out), self.spans)
+        out = self.new_vectors()
+        self._each_span(kernels.laplacian_product, x, out)
         return out
 
     def smooth(self, x: Floats) -> Floats:
-        """Even out, in place, the steps between the groups that x is constant on."""
-        zeros = np.zeros_like(x)
-        shifts = np.zeros(self.n)
+        """Even out the steps between the groups that x is constant on. It is overwritten."""
+        equations = np.zeros(self.n), self.degrees, self._zeros()
+        out = self.new_vectors()
         for sweep in range(SMOOTHING_SWEEPS):
-            for span in self.spans:
-                self.run.check()
-                kernels.relax(*span, *self.edges, shifts, self.degrees, zeros, x, bool(sweep % 2))
+            self._each_span(kernels.relax, *equations, x, out, bool(sweep % 2))
+            x, out = out, x
         return x
 
     def solve(self, b: Floats, shift: float, x: Floats | None = None) -> Floats:
-        """One cycle towards the solution of (L + shift D) x = b, from x or from zero."""
+        """One cycle towards the solution of (L + shift D) x = b, from x in place, or from zero."""
         if not self.coarser:
             inverses = 1 / (self.eigenvalues + shift)
             return np.asarray(self.eigenvectors @ (self.eigenvectors.T @ b * inverses[:, None]))
-        x = np.zeros_like(b) if x is None else x
         shifts = shift * self.degrees
-        diagonal = self.outward_degrees + shifts
-        for span in self.spans:
-            self.run.check()
-            kernels.relax(*span, *self.edges, shifts, diagonal, b, x, False)
-        residuals = np.zeros((self.coarser.n, WIDTH))
-        for span in self.spans:
-            self.run.check()
-            kernels.restrict_residual(*span, *self.edges, shifts, b, x, self.groups, residuals)
+        equations = shifts, self.outward_degrees + shifts, b
+        swept = self.new_vectors()
+        x = self._zeros() if x is None else x
+        self._each_span(kernels.relax, *equations, x, swept, False)
+
+        self._each_span(kernels.find_residuals, shifts, b, swept, x)
+        residuals = self.coarser.new_vectors()
+        self._each(self.group_spans, kernels.sum_groups, *self.members, x, residuals)
         correction = self.coarser.solve(residuals, shift)
+        factor = 1.0
         if len(self.coarser.weights) <= TWICE_BELOW * len(self.weights):
-            correction = OVERCORRECTION * self.coarser.solve(residuals, shift, correction)
-        x += correction.take(self.groups, axis=0)
-        for span in reversed(self.spans):
-            self.run.check()
-            kernels.relax(*span, *self.edges, shifts, diagonal, b, x, True)
+            correction = self.coarser.solve(residuals, shift, correction)
+            factor = OVERCORRECTION
+        self._each(self.spans, kernels.add_from_groups, self.groups, correction, factor, swept)
+
+        self._each_span(kernels.relax, *equations, swept, x, True)
         return x

@@ -1,5 +1,7 @@
 """Products of matrices with many rows and few columns, on the shared threads."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from service.core.run import Run
@@ -17,6 +19,22 @@ def _row_spans(*matrices: Floats) -> list[slice]:
     return [slice(first, first + step) for first in range(0, len(matrices[0]), step)]
 
 
+def by_rows(work: Callable[[slice], object], matrix: Floats, run: Run) -> Floats:
+    """The matrix, after `work` has written to each span of its rows."""
+    run.map(work, _row_spans(matrix))
+    return matrix
+
+
+def scaled(matrix: Floats, scales: Floats, run: Run, out: Floats) -> Floats:
+    """Each row times its scale, from a column of those."""
+    return by_rows(lambda rows: np.multiply(matrix[rows], scales[rows], out=out[rows]), out, run)
+
+
+def beside(a: Floats, b: Floats) -> Floats:
+    """The columns of both."""
+    return np.hstack([a, b]) if b.size else a
+
+
 def inner(a: Floats, b: Floats, run: Run) -> Floats:
     """a.T @ b, in tasks that can be cancelled."""
     spans = _row_spans(a, b)
@@ -25,7 +43,7 @@ def inner(a: Floats, b: Floats, run: Run) -> Floats:
         total = np.zeros((a.shape[1], b.shape[1]))
         for rows in spans[first::PARTIAL_SUMS]:
             run.check()
-            total += a[rows].T @ b[rows]
+            total += np.dot(a[rows].T, b[rows])  # `@` keeps the GIL if its result is small
         return total
 
     return np.asarray(sum(run.map(add_up, range(min(PARTIAL_SUMS, len(spans))))))

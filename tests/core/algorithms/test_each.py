@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import cluster, datasets
 from sklearn.metrics import adjusted_rand_score, pairwise_distances
 
-from service.core.algorithms import ALGORITHMS, kmedoids
+from service.core.algorithms import ALGORITHMS, kmedoids, spectral
 from service.core.metrics import EARTH_KM
+from service.core.rows import Points
 from service.core.run import Run
 from tests.core.fits import fit
 from tests.data import blobs, groups, noise
@@ -194,6 +195,14 @@ def test_spare_components_join_the_nearest_cluster():
     found = fit(X, "spectral", k=2)
     assert groups(found.labels) == [0] * 90 + [1] * 110
     assert [notice.code for notice in found.notices] == ["separate_parts"]
+
+
+def test_spectral_fits_of_a_sweep_are_those_made_one_by_one():
+    X = blobs(900, 2, 5, spread=3)[0]
+    every_k = spectral.EveryK(Points(X, None), spectral.SpectralParams(k=12))
+    for k in (1, 2, 3, 4, 5):
+        alone = fit(X, "spectral", k=k).labels
+        assert adjusted_rand_score(every_k(k).assignment.labels, alone) > 0.97
 
 
 def test_spectral_sees_through_near_copies():

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg, sparse
 
 from service.core.kernels import graph as kernels
+from service.core.rows import group
 
 N = 60
 
@@ -30,10 +31,13 @@ def test_union_find_gives_scipys_components(weights):
 
 def test_seeds_claim_the_free_nodes_that_lean_on_them(weights):
     outward = weights - np.diag(weights.diagonal())
-    best, seeds = np.full((2, N), -1, np.int32)
-    kernels.find_heaviest(0, N, *edges(weights), best)
-    heaviest = outward.max(1)
-    assert_array_equal(np.where(best < 0, 0, edges(weights)[2][best]), heaviest)
+    degrees, outward_degrees, heaviest = np.empty((3, N))
+    closest, seeds = np.full((2, N), -1, np.int32)
+    kernels.survey_nodes(0, N, *edges(weights), degrees, outward_degrees, heaviest, closest)
+    assert_allclose(degrees, weights.sum(1))
+    assert_allclose(outward_degrees, outward.sum(1))
+    assert_array_equal(heaviest, outward.max(1))
+    assert_array_equal(closest, np.where(heaviest > 0, outward.argmax(1), np.arange(N)))
     kernels.claim_neighbors(0, N, *edges(weights), heaviest, seeds)
     expected = np.full(N, -1)
     for node in range(N):
@@ -52,11 +56,19 @@ def test_products_and_sweeps_are_those_of_dense_matrices(weights):
 
     shifts, groups = rng.uniform(0.1, 1, N), rng.integers(5, size=N, dtype=np.int32)
     matrix = laplacian + np.diag(shifts)
-    residuals, by_group = b - matrix @ x, np.zeros((5, kernels.WIDTH))
-    kernels.restrict_residual(0, N, *edges(weights), shifts, b, x, groups, by_group)
+    residuals = b - matrix @ x
+    kernels.find_residuals(0, N, *edges(weights), shifts, b, x, out)
+    assert_allclose(out, residuals)
+    by_group = np.empty((5, kernels.WIDTH))
+    kernels.sum_groups(0, 5, *group(groups, 5), residuals, by_group)
     assert_allclose(by_group, np.eye(5)[groups].T @ residuals)
+    kernels.add_from_groups(0, N, groups, by_group, 1.5, out)
+    assert_allclose(out, residuals + 1.5 * by_group[groups])
 
+    within_spans = matrix * linalg.block_diag(np.ones((25, 25)), np.ones((N - 25, N - 25)))
+    equations = shifts, matrix.diagonal().copy(), b
     for backwards in (False, True):
-        swept = x.copy()
-        kernels.relax(0, N, *edges(weights), shifts, matrix.diagonal().copy(), b, swept, backwards)
-        assert_allclose(swept, x + linalg.solve_triangular(matrix, residuals, lower=not backwards))
+        for span in ((0, 25), (25, N)):
+            kernels.relax(*span, *edges(weights), *equations, x, out, backwards)
+        step = linalg.solve_triangular(within_spans, residuals, lower=not backwards)
+        assert_allclose(out, x + step)

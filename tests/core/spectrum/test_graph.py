@@ -19,7 +19,7 @@ from tests.hard import HARD
 def neighbors_of(X, count=10):
     tree = Tree(Points(X, None))
     rows, raw = tree.nearest(tree, min(count + 1, len(X)), Run())
-    return Neighbors(rows[:, 1:], raw[:, 1:])
+    return Neighbors(rows[:, 1:].copy(), raw[:, 1:].copy())
 
 
 def graph_of(X):
