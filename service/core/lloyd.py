@@ -9,13 +9,14 @@ import numpy as np
 
 from service.core.kernels.steps import Rule, aim
 from service.core.partition import Partition
-from service.core.rows import Blocks
+from service.core.rows import Blocks, Points
 from service.core.short_steps import has_short_steps, steps_between_checks
 from service.core.types import Floats
 
 HISTORY_CELLS = 2**21  # of the recent steps that are kept to notice a cycle: 16 MB
 LEAST_HISTORY = 4  # steps, however large they are
 NOISY_BITS = 29  # of a float64's 52, which leaves the precision of a float32
+LEAST_ROUGH_FEATURES = 64  # with fewer, the added steps cost as much as the spared rows
 
 
 class Ending(NamedTuple):
@@ -49,6 +50,10 @@ class Lloyd:
     momentum: float = 0.0  # 0 is the textbook algorithm
     watch: Callable[[Floats], None] | None = None  # sees the centres after each iteration
     may_leave_empty: bool = False  # for a search's drafts, which a later run finishes
+
+    @property
+    def takes_means(self) -> bool:
+        return self.recenter is Partition.means
 
     def __call__(self, points: Blocks, centers: Floats) -> Partition:
         partition = Partition(points, centers, is_lazy=self._is_plain(points, len(centers)))
@@ -85,8 +90,15 @@ class Lloyd:
 
     def _is_plain(self, points: Blocks, k: int) -> bool:
         """Whether one kernel can take many steps."""
-        is_usual = self.recenter is Partition.means and not self.watch and self.max_iter > 0
+        is_usual = self.takes_means and not self.watch and self.max_iter > 0
         return is_usual and has_short_steps(points, k)
+
+    def _has_rough_steps(self, partition: Partition) -> bool:
+        """With momentum only the end matters, so a row may change its cluster a few steps late."""
+        points = partition.points
+        is_wide = isinstance(points, Points) and points.d >= LEAST_ROUGH_FEATURES
+        is_usual = self.takes_means and self.momentum > 0 and not partition.manhattan
+        return is_wide and is_usual and not self._is_plain(points, len(partition.centers))
 
     def _advance(self, partition: Partition, n_iter: int, rule: Rule) -> tuple[int, bool]:
         """One step or more after the `n_iter`-th."""
@@ -106,7 +118,11 @@ class Lloyd:
         refilled = partition.has_empty and partition.refill(targets)
         if not refilled:  # a jump is no course to follow
             targets = aim(partition.centers, targets, last_middles, n_iter, rule)
+            may_be_rough = n_iter < self.max_iter and self._has_rough_steps(partition)
+            if may_be_rough and partition.move_roughly_to(targets, self.least_shift):
+                return False
+        was_rough = partition.is_rough
         shift = partition.move_to(targets)
         if shift == 0:
-            return True
+            return not (was_rough and len(partition.changed))
         return bool(shift <= self.least_shift) and not refilled and not partition.has_empty

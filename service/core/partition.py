@@ -10,6 +10,7 @@ import numpy as np
 from service.core import block_labels
 from service.core.block_labels import NO_STEP, Change, Checkpoint, FarRows
 from service.core.kernels import sums as kernels
+from service.core.kernels.nearest import own_distances
 from service.core.kernels.steps import HAS_SETTLED, N_ITER, Rule
 from service.core.rows import Blocks, Nearest, Points, distinct_rows
 from service.core.short_steps import shared_state, step_together
@@ -18,6 +19,9 @@ from service.core.types import Floats, Ints
 # A cluster whose spread is under this share of its distance from zero is tight: the rounding of
 # plain sums shows in its inertia, and may put its mean outside its rows.
 TIGHT = 1e-10
+# A margin may lose its own centre's move and the longest other one. In many features a move is
+# nearly at right angles to any row, so few lose this share of their own and a typical one.
+LIKELY_DRIFT = 0.5
 
 
 class Partition:
@@ -26,6 +30,7 @@ class Partition:
     sums: Floats  # (k, d + 2), as the kernels lay them out
     checkpoint: Checkpoint
     has_empty: bool
+    is_rough = False  # a few rows may not have their nearest centre, until the next `move_to`
     _cost: float | None
     _costs: Floats | None
     _rows: Nearest | None
@@ -37,6 +42,7 @@ class Partition:
         self.manhattan = points.metric.manhattan
         self.middles = centers  # where Lloyd's last step found the clusters' middles
         self._drift = np.zeros(len(centers))
+        self._owed_drift: Floats | float = 0.0
         self._changed = np.zeros(len(centers), np.int32)
         self.checkpoint = Checkpoint(centers, self.manhattan, NO_STEP)
         if not is_lazy:
@@ -92,10 +98,29 @@ class Partition:
     def move_to(self, centers: Floats) -> float:
         """Returns the summed squared shift."""
         shift = kernels.drifts(self.centers, centers, self.manhattan, self._drift)
-        if shift > 0:
+        if self.is_rough:
+            self._drift += self._owed_drift
+            self._owed_drift = 0.0
+        if shift > 0 or self.is_rough:
             self.centers = centers
             self._relabel(self.checkpoint.step)
         return shift
+
+    def move_roughly_to(self, centers: Floats, least_shift: float) -> bool:
+        """Take off the margins only as much as they are likely to lose, and owe the rest.
+
+        Says whether it moved, which it does only if the summed squared shift is above the least.
+        """
+        if kernels.drifts(self.centers, centers, False, self._drift) <= least_shift:
+            return False
+        moves = own_distances(centers, np.arange(len(centers), dtype=np.int32), self.centers, False)
+        likely = LIKELY_DRIFT * (np.sqrt(moves) + np.sqrt(moves.mean()))
+        self._owed_drift += self._drift - likely
+        self._drift = likely
+        self.centers = centers
+        self._relabel(self.checkpoint.step)
+        self.is_rough = True
+        return True
 
     def take_steps(self, rule: Rule, n_iter: int, until: int) -> tuple[int, bool]:
         """Lloyd's steps after the `n_iter`-th, as far as the kernel goes. See `has_short_steps`.
@@ -176,6 +201,7 @@ class Partition:
     def _start_step(self) -> None:
         self.checkpoint = Checkpoint.at(self.points, self.centers)
         self._cost = self._costs = self._rows = None
+        self.is_rough = False
         self._changed.fill(0)
 
     def _clear_sums(self) -> None:

@@ -43,6 +43,32 @@ def test_it_ends_where_a_plain_step_would_change_nothing(kind, momentum):
     assert_allclose(partition.centers, means, 1e-13, 1e-10)
 
 
+@pytest.mark.parametrize("steps", [4, 500])
+@pytest.mark.parametrize("kind", HARD)
+def test_rough_steps_end_with_exact_labels_and_sums(kind, steps, monkeypatch):
+    monkeypatch.setattr("service.core.partition.LIKELY_DRIFT", 0.01)  # so that many rows are late
+    monkeypatch.setattr("service.core.short_steps.SHORT_ROWS", 0)
+    X = HARD[kind](1000, 64, 0)
+    partition = Partition(Points(X, None), X[:6])
+    ending = Lloyd(steps, 0, momentum=KMEANS_MOMENTUM).settle(partition)
+    assert_array_equal(partition.labels, plain_distances(X, partition.centers).argmin(1))
+    means = [X[partition.labels == c].mean(0) for c in range(6)]
+    assert_allclose(partition.means(), means, 1e-10, 1e-10)
+    if steps == 500:
+        assert ending.converged
+        assert_allclose(partition.centers, means, 1e-10, 1e-10)
+
+
+def test_a_rough_move_spares_rows_and_mislabels_few():
+    X = noise(4000, 64)
+    exact, rough = (Lloyd(6, 0, watch=len)(Points(X, None), X[:20]) for _ in range(2))
+    exact.move_to(exact.means())
+    before = rough.points.room().margins.copy()
+    assert rough.move_roughly_to(rough.means(), least_shift=0)
+    assert (rough.points.room().margins < before).mean() > 0.5
+    assert (rough.labels != exact.labels).mean() < 0.001
+
+
 def test_momentum_pushes_only_centres_that_keep_their_course():
     centers, targets = np.array([[1.0]]), np.array([[2.0]])
     assert with_momentum(centers, targets, np.array([[0.0]]), 0.5, False) == 3

@@ -13,7 +13,7 @@ from service.core.partition import Partition
 from service.core.rows import Blocks, Points
 from service.core.run import Run
 from service.core.search import BUDGETS, moves, sampling, search
-from service.core.search.two_level import two_level_start
+from service.core.search.two_level import rough_partition, two_level_start
 from service.core.seeding import SEEDINGS
 from service.errors import Cancelled
 from tests.data import blobs, groups, noise, plain_distances
@@ -110,14 +110,6 @@ def test_rows_in_memory_are_gathered_as_any_blocks_are():
 
 
 @pytest.mark.parametrize("kind", HARD)
-def test_mini_batches_go_about_as_far_as_steps_on_all_rows(kind):
-    points = Points(HARD[kind](40_000, 4, 0), None)
-    start, lloyd = SEEDINGS["kmeans_pp"](points, 6), Lloyd(10, 0)
-    by_batches = Partition(points, sampling.mini_batches(points, start, lloyd))
-    assert by_batches.cost < 1.05 * lloyd(points, start).cost
-
-
-@pytest.mark.parametrize("kind", HARD)
 def test_a_two_level_start_is_about_as_good_as_seeding_all_centres_together(kind):
     points = Points(HARD[kind](6000, 4, 0), None)
     lloyd = Lloyd(3, 0)
@@ -139,13 +131,13 @@ def test_a_fast_fit_of_wide_rows_finds_every_group_on_any_number_of_threads(monk
     X[:3], X[3:8], truth[:3], truth[3:8] = X[:3] + 9000, X[3:8] - 9000, 78, 79
     starts = []
     monkeypatch.setattr(
-        "service.core.search.two_level_start",
-        lambda *arguments: starts.append(two_level_start(*arguments)) or starts[-1],
+        "service.core.search.rough_partition",
+        lambda *arguments: starts.append(rough_partition(*arguments)) or starts[-1],
     )
     for threads in (1, 3):
         monkeypatch.setattr(Run, "threads", threads)
         assert groups(fit(X.astype(np.float32), k=80, effort="fast").labels) == groups(truth)
-    assert_array_equal(*starts)
+    assert_array_equal(*(start.centers for start in starts))
 
 
 def test_the_search_is_skipped_only_where_restarts_find_nothing_better():

@@ -47,7 +47,7 @@ from service.core.kernels.lanes import (
     store_bytes,
 )
 from service.core.kernels.nearest import ROUNDING, UNDERFLOW
-from service.core.kernels.tiles import CACHE_LINE, aligned, distance
+from service.core.kernels.tiles import CACHE_LINE, SPARE_ROWS, aligned, distance
 
 LEVELS = np.float32(127)  # the steps to a vector's largest value
 LEAST_PEAK = np.float32(1e-18)  # keeps a step's inverse finite
@@ -114,31 +114,38 @@ def encode(centers: Matrix, origin: Vector, codes: OutIndexTable, scales: OutSin
 
 
 @inner
-def _multiply(codes: Array, tile: Array, others: Array, excess: Array, out: Array) -> None:
-    """Lay `codes` across the tile, and fill a row of `out` with their products with each other."""
+def _multiply(
+    codes: Array, tile: Array, others: Array, excess: Array, among: Array, out: Array
+) -> None:
+    """Lay `codes` across the tile, and fill `out` with their products with `others[among]`."""
     for j in range(len(tile)):
         for lane in range(SINGLES):
             tile[j, lane] = codes[lane, j] ^ SIGN_BITS
-    for c in range(0, len(others), 4):
-        to_a = filled(tile, -excess[c])
-        to_b = filled(tile, -excess[c + 1])
-        to_c = filled(tile, -excess[c + 2])
-        to_e = filled(tile, -excess[c + 3])
+    last = len(among) - 1
+    for first in range(0, len(among), 4):
+        a = as_index(among[first])
+        b = as_index(among[min(first + 1, last)])
+        c = as_index(among[min(first + 2, last)])
+        e = as_index(among[min(first + 3, last)])
+        to_a = filled(tile, -excess[a])
+        to_b = filled(tile, -excess[b])
+        to_c = filled(tile, -excess[c])
+        to_e = filled(tile, -excess[e])
         for j in range(len(tile)):
             column = load(tile, j * SINGLES)
-            to_a = add_byte_products(column, others[as_index(c), j], to_a)
-            to_b = add_byte_products(column, others[as_index(c + 1), j], to_b)
-            to_c = add_byte_products(column, others[as_index(c + 2), j], to_c)
-            to_e = add_byte_products(column, others[as_index(c + 3), j], to_e)
-        store(out, c * SINGLES, as_singles(to_a))
-        store(out, (c + 1) * SINGLES, as_singles(to_b))
-        store(out, (c + 2) * SINGLES, as_singles(to_c))
-        store(out, (c + 3) * SINGLES, as_singles(to_e))
+            to_a = add_byte_products(column, others[a, j], to_a)
+            to_b = add_byte_products(column, others[b, j], to_b)
+            to_c = add_byte_products(column, others[c, j], to_c)
+            to_e = add_byte_products(column, others[e, j], to_e)
+        store(out, first * SINGLES, as_singles(to_a))
+        store(out, (first + 1) * SINGLES, as_singles(to_b))
+        store(out, (first + 2) * SINGLES, as_singles(to_c))
+        store(out, (first + 3) * SINGLES, as_singles(to_e))
 
 
 @inner
 def _bound(
-    scales: Array, center_scales: Array, rounding: float, bounds: Array, notes: Array
+    scales: Array, center_scales: Array, among: Array, rounding: float, bounds: Array, notes: Array
 ) -> None:
     """Turn the products in `bounds` into lower bounds on |c|^2 - 2 x.c, and note the lowest two.
 
@@ -150,13 +157,16 @@ def _bound(
     row_losses = load(scales, LOSS * SINGLES) * -2
     label = filled(bounds, 0)
     lowest = second = filled(bounds, np.inf)
-    for c in range(center_scales.shape[1]):
+    for place in range(len(among)):
+        c = as_index(among[place])
         length = center_scales[LENGTH, c]
         loss = center_scales[LOSS, c]
         size = length * length * np.float32(1 - rounding)
-        bound = multiply_add(load(bounds, c * SINGLES) * row_steps, center_scales[STEP, c], size)
+        bound = multiply_add(
+            load(bounds, place * SINGLES) * row_steps, center_scales[STEP, c], size
+        )
         bound = multiply_add(row_losses, length + loss, multiply_add(row_lengths, loss, bound))
-        store(bounds, c * SINGLES, bound)
+        store(bounds, place * SINGLES, bound)
         label = if_less(bound, lowest, c, label)
         second = minimum(maximum(bound, lowest), second)
         lowest = minimum(bound, lowest)
@@ -184,13 +194,13 @@ def _judge(scales: Array, center_scales: Array, rounding: float, notes: Array) -
 
 
 @inner
-def _shortlist(bounds: Array, k: int, notes: Array, lists: Array, counts: Array) -> None:
+def _shortlist(bounds: Array, among: Array, notes: Array, lists: Array, counts: Array) -> None:
     """For each lane with no margin, count the centres under its ceiling, and list the first."""
     store(counts, 0, filled(counts, 0))
     undecided = lanes_within(load(notes, MARGIN * SINGLES), 0)
     ceilings = load(notes, CEILING * SINGLES)
-    for c in range(k):
-        lanes = lanes_within(load(bounds, c * SINGLES), ceilings) & undecided
+    for place, c in enumerate(among):
+        lanes = lanes_within(load(bounds, place * SINGLES), ceilings) & undecided
         while lanes:
             lane = lowest_bit(lanes)
             lanes &= lanes - 1
@@ -218,6 +228,7 @@ def _decide(X: Array, i: int, centers: Array, listed: Array, reach: float) -> tu
 def nearest_by_codes(
     X: Rows,
     rows: Indices,
+    among: Indices,
     centers: Matrix,
     origin: Vector,
     center_codes: IndexTable,
@@ -226,18 +237,18 @@ def nearest_by_codes(
     labels: OutIndices,
     margins: OutVector,
 ) -> int:
-    """For each of `rows`, fill in its nearest centre and margin. Returns how many are `CROWDED`.
+    """For each of `rows`, fill in its nearest centre `among` those numbered, and its margin.
 
-    Once most are, the rest are given up too. `center_codes` is padded to a multiple of four, and
-    `excess` is what the sign bits add to a product with each.
+    Returns how many are `CROWDED`. Once most are, the rest are given up too. `excess` is what the
+    sign bits add to a product with each centre.
     """
-    k, d = centers.shape
+    k, d = len(among), centers.shape[1]
     rounding = 4 * (d + 16) * ROUNDING  # of a bound, as a share of |x|^2 + |c|^2
     offset = _zeros(4 * center_codes.shape[1])
     codes = aligned(SINGLES, center_codes.shape[1], np.int32)
     scales = aligned(3, SINGLES, np.float32)
     tile = aligned((d + 3) // 4, SINGLES, np.int32)
-    bounds = aligned(len(center_codes), SINGLES, np.float32)
+    bounds = aligned(k + SPARE_ROWS, SINGLES, np.float32)
     notes = aligned(6, SINGLES, np.float32)
     room = LEAST_SHORTLIST + as_int(k * SHORTLIST_SHARE)
     lists = aligned(SINGLES, room + 1, np.int32)
@@ -253,10 +264,10 @@ def nearest_by_codes(
             i = as_int(rows[min(start + lane, last)])
             later = as_int(rows[min(start + lane + ROWS_AHEAD, last)])
             _encode(X, i, later, origin, offset, codes, scales, lane)
-        _multiply(codes, tile, center_codes, excess, bounds)
-        _bound(scales, center_scales, rounding, bounds, notes)
+        _multiply(codes, tile, center_codes, excess, among, bounds)
+        _bound(scales, center_scales, among, rounding, bounds, notes)
         _judge(scales, center_scales, rounding, notes)
-        _shortlist(bounds, k, notes, lists, counts)
+        _shortlist(bounds, among, notes, lists, counts)
         for lane in range(min(SINGLES, len(rows) - start)):
             n = as_index(start + lane)
             if counts[lane] == 0:

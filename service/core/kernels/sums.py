@@ -107,6 +107,25 @@ def recount(
 
 
 @kernel
+def sum_rows(
+    X: Rows, rows: Indices, weights: Vector, labels: Indices, k: int
+) -> tuple[Array, Array]:
+    """For `rows`, each with a weight and a label: the m clusters, and their (m, d + 2) sums."""
+    clusters = np.empty(k, np.int32)
+    slots = np.zeros(k, np.int32)  # each cluster's row of `sums`, counted from 1; 0 is none yet
+    used = 0
+    for label in labels:
+        if slots[label] == 0:
+            clusters[used] = label
+            used += 1
+            slots[label] = used
+    sums = np.zeros((used, X.shape[1] + 2))
+    for n in range(len(rows)):
+        _add_row(X, rows[n], weights[n], sums, slots[labels[n]] - 1)
+    return clusters[:used], sums
+
+
+@kernel
 def relabel(
     X: Rows,
     weights: Vector,

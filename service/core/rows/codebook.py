@@ -21,22 +21,35 @@ class Codebook:
         k, d = centers.shape
         self.centers = centers
         self.origin = centers.mean(axis=0)
-        self.codes = np.zeros((k + -k % 4, (d + -d % SINGLES) // 4), np.int32)
+        self.codes = np.zeros((k, (d + -d % SINGLES) // 4), np.int32)
         self.scales = np.empty((3, k), np.float32)
         encode(centers, self.origin, self.codes, self.scales)
         self.excess = 128 * self.codes.view(np.int8).sum(axis=1, dtype=np.int32)
 
-    def nearest(self, values: Floats, rows: Ints) -> tuple[Ints, Floats]:
-        """For each of `rows`, its nearest centre (the lowest of a tie) and its margin."""
+    def nearest(self, values: Floats, rows: Ints, among: Ints | None = None) -> tuple[Ints, Floats]:
+        """For each of `rows`, its nearest centre (the first of a tie) and its margin.
+
+        `among` numbers the centres to choose from, if not all.
+        """
+        among = np.arange(len(self.centers), dtype=np.int32) if among is None else among
         labels = np.empty(len(rows), np.int32)
         margins = np.empty(len(rows))
         encoded = self.origin, self.codes, self.scales, self.excess
-        if nearest_by_codes(values, rows, self.centers, *encoded, labels, margins):
+        if nearest_by_codes(values, rows, among, self.centers, *encoded, labels, margins):
             crowded = labels == CROWDED
-            found = labels[crowded], margins[crowded]
-            nearest(values, rows[crowded], self.centers, False, *found)
+            found = nearest_among(values, rows[crowded], self.centers, among, manhattan=False)
             labels[crowded], margins[crowded] = found
         return labels, margins
+
+
+def nearest_among(
+    values: Floats, rows: Ints, centers: Floats, among: Ints, manhattan: bool
+) -> tuple[Ints, Floats]:
+    """As `Codebook.nearest`, by the float32 screen."""
+    places = np.empty(len(rows), np.int32)
+    margins = np.empty(len(rows))
+    nearest(values, rows, centers[among], manhattan, places, margins)
+    return among[places], margins
 
 
 def codebook_for(n: int, centers: Floats, manhattan: bool) -> Codebook | None:

@@ -1,8 +1,8 @@
 """The search for a better optimum than Lloyd's alone.
 
 Few rows are searched directly. Many get a pilot fit, which guides the drawing of a coreset, and the
-coreset is searched in their place. Where the budget affords no search even of that, a quick start
-is followed by mini-batches.
+coreset is searched in their place. Where the budget affords no search even of that, the start is
+made in two levels.
 """
 
 from service.core.block_labels import Checkpoint
@@ -12,9 +12,8 @@ from service.core.rows import Blocks, Points
 from service.core.search.budgets import BUDGETS, Budget
 from service.core.search.local import LocalSearch, affordable_relocations, by_cost
 from service.core.search.moves import could_improve
-from service.core.search.sampling import coreset, mini_batches, pilot_fit
-from service.core.search.two_level import two_level_start
-from service.core.seeding import SEEDINGS
+from service.core.search.sampling import coreset, pilot_fit
+from service.core.search.two_level import rough_partition
 from service.core.types import InitName
 
 __all__ = ["BUDGETS", "LEAST_REDUCTION", "Budget", "by_cost", "search"]
@@ -35,9 +34,7 @@ def search(
 
     size = max(budget.coreset_rows, budget.rows_per_cluster * k)
     if isinstance(points, Points) and not starts and _is_beyond_search(points, k, size, budget):
-        is_greedy = init == "kmeans_pp"
-        start = two_level_start(points, k, lloyd) if is_greedy else SEEDINGS[init](points, k)
-        return Partition(points, mini_batches(points, start, lloyd))
+        return rough_partition(points, k, lloyd, init)
 
     if isinstance(points, Points) and points.n <= LEAST_REDUCTION * size:
         return LocalSearch(points, k, lloyd, budget.on_all, init).best(starts)

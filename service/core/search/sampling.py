@@ -1,4 +1,4 @@
-"""Stand-ins for rows that are too many to search: a pilot fit, a coreset and mini-batches."""
+"""Stand-ins for rows that are too many to search: a pilot fit and a coreset."""
 
 from operator import add
 
@@ -15,14 +15,6 @@ from service.core.types import Floats, InitName, Ints
 
 PILOT_ROWS = 2048  # at least
 PILOT_ROWS_PER_CLUSTER = 24  # so that a cluster of a fifth the usual size is 99% sure to be seen
-BATCH_ROWS = 6144  # at least
-BATCH_ROWS_PER_CLUSTER = 32
-MOST_BATCHES = 8
-BATCHES_WORK = 2**35  # multiply-adds for them all, or half of a pass over every row if that is more
-OVERSHOOT = 0.5  # how far past the means each step but the last goes
-# A centre's old place counts as this share of the mean cluster's weight. One that jumped to the
-# mean of a few wide rows would be far from all others, and never win a row again.
-DAMPING = 0.25
 
 
 def pilot_fit(points: Blocks, k: int, lloyd: Lloyd, init: InitName) -> Partition:
@@ -48,16 +40,3 @@ def _by_sensitivity(
 ) -> tuple[Ints, Floats]:
     labels, raw = nearest(block, checkpoint)
     return draw(block, sensitivities(block.weights, labels, raw, per_raw, per_row), seed)
-
-
-def mini_batches(points: Points, centers: Floats, lloyd: Lloyd) -> Floats:
-    """Lloyd's steps on fresh rows each time (Sculley 2010): a fixed sample would overfit."""
-    size = min(max(BATCH_ROWS, BATCH_ROWS_PER_CLUSTER * len(centers)), points.n)
-    affordable_rows = max(BATCHES_WORK // centers.size, points.n // 2)
-    for batches_left in reversed(range(min(affordable_rows // size, MOST_BATCHES))):
-        batch = Partition(points.sample(size), centers)
-        trust = batch.masses / (batch.masses + DAMPING * batch.masses.mean())
-        reach = trust * (1 + OVERSHOOT if batches_left else 1)
-        steps = reach[:, None] * (lloyd.recenter(batch) - centers)
-        centers = points.metric.project(centers + steps)
-    return centers

@@ -1,7 +1,8 @@
 """A start for so many centres that seeding them all together would take longer than the fit.
 
 A pilot fit divides the rows into groups. Each group is seeded on its own, with more seeds than its
-share, and the k that gained most are kept. Those then settle within their groups.
+share, and the k that gained most are kept. Those settle within their groups, and then
+by mini-batches among their neighbours.
 """
 
 import math
@@ -13,12 +14,14 @@ import numpy as np
 from service.core.kernels.draws import draw_rows
 from service.core.kernels.sums import totals
 from service.core.lloyd import Lloyd
-from service.core.rows import Points, group
+from service.core.partition import Partition
+from service.core.rows import Nearest, Points, group
 from service.core.run import Run
 from service.core.search.local import LEAST_SEEDING_ROWS
+from service.core.search.nearby import mini_batches, neighborhoods
 from service.core.search.sampling import pilot_fit
-from service.core.seeding import kmeans_pp
-from service.core.types import Floats, Ints
+from service.core.seeding import SEEDINGS, kmeans_pp
+from service.core.types import Floats, InitName, Ints
 
 GROUP_CENTERS = 40  # on average. Smaller groups are quicker, but cut more clusters in two
 SPARE_SEEDS = 1.5  # a group first offers this many times its share of the k
@@ -66,9 +69,23 @@ class Group:
 def two_level_start(
     points: Points, k: int, lloyd: Lloyd, group_centers: int = GROUP_CENTERS
 ) -> Floats:
-    """(k, d). If there were too few seeds, some come twice, and Lloyd separates them."""
     pilot = pilot_fit(points, math.ceil(k / group_centers), lloyd, "kmeans_pp").centers
-    groups = _groups(points, pilot)
+    return _seeded_by_groups(points, points.nearest(pilot), k, lloyd)
+
+
+def rough_partition(points: Points, k: int, lloyd: Lloyd, init: InitName) -> Partition:
+    """A start and its mini-batches. It takes one of Lloyd's steps to make the labels exact."""
+    pilot = pilot_fit(points, math.ceil(k / GROUP_CENTERS), lloyd, init).centers
+    rows = points.nearest(pilot)
+    is_greedy = init == "kmeans_pp"
+    centers = _seeded_by_groups(points, rows, k, lloyd) if is_greedy else SEEDINGS[init](points, k)
+    nearby = neighborhoods(points, rows.labels, pilot, centers)
+    return nearby.partition(mini_batches(nearby, centers, lloyd))
+
+
+def _seeded_by_groups(points: Points, nearest: Nearest, k: int, lloyd: Lloyd) -> Floats:
+    """(k, d). If there were too few seeds, some come twice, and Lloyd separates them."""
+    groups = _groups(points, nearest)
     seeds = _best_seeds(points, groups, k)
     centers = points.run.map(lambda g: groups[g].settled(seeds[g], lloyd), range(len(groups)))
     return np.resize(np.concatenate(centers), (k, points.d))
@@ -99,12 +116,13 @@ def _random_axes(points: Points) -> Floats | None:
     return axes.astype(points.values.dtype)
 
 
-def _groups(points: Points, centers: Floats) -> list[Group]:
-    """The rows nearest to each centre, largest share first, so that the threads end together."""
-    labels, raw = points.nearest(centers)
-    order, starts = group(labels, len(centers))
-    masses = np.bincount(labels, points.given_weights, len(centers))
-    costs = totals(labels, raw, points.weights, len(centers))
+def _groups(points: Points, nearest: Nearest) -> list[Group]:
+    """The rows of each label, largest share first, so that the threads end together."""
+    labels, raw = nearest
+    count = int(labels.max()) + 1
+    order, starts = group(labels, count)
+    masses = np.bincount(labels, points.given_weights, count)
+    costs = totals(labels, raw, points.weights, count)
     shares = (masses / masses.sum() + costs / (costs.sum() or 1)) / 2
     groups = []
     for c in np.argsort(-shares, kind="stable"):

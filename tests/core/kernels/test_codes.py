@@ -18,10 +18,11 @@ def on_any_processor(monkeypatch):
     monkeypatch.setattr(codebook, "MULTIPLIES_BYTES", True)
 
 
-def check(X, rows, centers):
-    labels, margins = Codebook(centers).nearest(X, rows)
-    distances = plain_distances(X[rows], centers)
-    assert_array_equal(labels, distances.argmin(1))
+def check(X, rows, centers, among=None):
+    labels, margins = Codebook(centers).nearest(X, rows, among)
+    numbers = np.arange(len(centers)) if among is None else among
+    distances = plain_distances(X[rows], centers[numbers])
+    assert_array_equal(labels, numbers[distances.argmin(1)])
     first, second = np.sort(np.sqrt(distances))[:, :2].T
     assert (margins >= 0).all()
     assert (margins <= second - first).all()
@@ -31,7 +32,8 @@ def crowded_share(X, centers):
     book, n = Codebook(centers), len(X)
     encoded = book.origin, book.codes, book.scales, book.excess
     labels, margins = np.empty(n, np.int32), np.empty(n)
-    count = nearest_by_codes(X, np.arange(n, dtype=np.int32), centers, *encoded, labels, margins)
+    rows, among = np.arange(n, dtype=np.int32), np.arange(len(centers), dtype=np.int32)
+    count = nearest_by_codes(X, rows, among, centers, *encoded, labels, margins)
     assert count == np.count_nonzero(labels == CROWDED)
     return count / n
 
@@ -40,7 +42,7 @@ def test_a_code_knows_its_length_and_what_it_lost():
     centers = noise(9, 70) ** 3
     book = Codebook(centers)
     offsets = centers - book.origin
-    decoded = book.codes.view(np.int8)[:9, :70] * book.scales[STEP, :, None].astype(float)
+    decoded = book.codes.view(np.int8)[:, :70] * book.scales[STEP, :, None].astype(float)
     assert (np.abs(offsets - decoded).max(1) < 0.501 * book.scales[STEP]).all()
     assert_allclose(book.scales[LENGTH], np.linalg.norm(offsets, axis=1), 1e-6)
     assert_allclose(book.scales[LOSS], np.linalg.norm(offsets - decoded, axis=1), 1e-4)
@@ -61,6 +63,7 @@ def test_chosen_rows_get_their_nearest_centre(kind):
     for d in (3, 40):
         X = HARD[kind](400, d, 0)
         check(X, np.arange(1, 400, 3, dtype=np.int32), X[:41])
+        check(X, np.arange(1, 400, 3, dtype=np.int32), X[:90], np.arange(3, 90, 2, dtype=np.int32))
 
 
 @pytest.mark.parametrize("size", [1e-30, 1e-19, 1e-16, 1e13, 1e19, 1e40, 1e100])
