@@ -11,23 +11,18 @@ from service.core.algorithms.contract import Algorithm, Details, Fit, distance_w
 from service.core.algorithms.kmeans import centers_memory
 from service.core.algorithms.params import TolParams
 from service.core.declarations import LARGEST_INERTIA, OnePer, integers, places, reals
-from service.core.kernels.draws import draw_rows, sensitivities
-from service.core.lloyd import Ending, Lloyd
-from service.core.momentum import BISECTING_MOMENTUM
-from service.core.partition import Partition
-from service.core.rows import Nearest, Points, count_distinct
-from service.core.seeding import SEEDINGS
+from service.core.halving import Cluster, Split, Splitter
+from service.core.lloyd import Ending
+from service.core.rows import Nearest, Points
 from service.core.states import State
-from service.core.types import Cost, Floats, Ints, about
+from service.core.types import FLOAT_BYTES, Cost, Floats, Ints, about
 from service.errors import Fault
 
-TRIAL_ROWS = 1024  # a larger cluster's best split is looked for on a sample
-TRIAL_STARTS = {"fast": 1, "balanced": 3, "thorough": 10}
-START_ITERATIONS = 4  # enough to tell which start is the best
-TRIAL_ITERATIONS = 30  # from that one
-UNSPLITTABLE = -1.0  # as a gain
+TRIAL_STARTS = {"fast": 1, "balanced": 5, "thorough": 15}
+SPLITS_AHEAD = 8  # for each further thread, so that splits of unequal sizes even out
+LIKELY_GAIN = 0.25  # of the best. A leaf that gains less may well be left whole
 PASSES_A_LEVEL = 30  # over the rows, for each level of the tree
-ROW_BYTES = 96  # a row's number and distance in a node and in its child, and its share of a split
+ROW_BYTES = 64  # a row's place, side, weight and distance, their copies in a split, and its label
 NOT_A_TREE = (
     "the nodes must form one tree from node 0, in which each has two later nodes as its children, "
     "or else a cluster of its own"
@@ -104,134 +99,94 @@ def _is_tree_of_clusters(children: list[list[int]], clusters: list[int]) -> bool
 
 @dataclass
 class Node:
-    center: Floats
-    size: int
-    weight: float
-    inertia: float
-    rows: Ints  # with `raw`, emptied once the node is split
-    raw: Floats  # the rows' squared distances to the centre
+    cluster: Cluster
+    split: Split | None = None  # which may be made before it is known to be wanted
     first_child: int = 0
-    halves: Floats | None = None  # the two centres of its best split, once that has been tried
 
 
 def fit(points: Points, params: TolParams) -> Fit:
-    least_shift = params.tol * points.moments.variances.mean()
-    lloyd = Lloyd(params.most_iterations, least_shift, momentum=BISECTING_MOMENTUM)
-    nodes = _nodes_of(Partition(points, points.moments.means[None]), np.arange(points.n))
+    splitter = Splitter(
+        points,
+        init=params.init,
+        starts=params.n_init or TRIAL_STARTS[params.effort],
+        max_iter=params.most_iterations,
+        least_shift=params.tol * points.moments.variances.mean(),
+    )
+    nodes = [Node(splitter.root())]
     endings = [Ending(n_iter=1, converged=True)]
-
-    # Leaves, by the most that a split could gain. That is at most a leaf's inertia, so a small
-    # leaf's split is never even tried.
-    leaves = [(-nodes[0].inertia, 0)]
+    leaves = [(0.0, 0.0, 0)]  # a heap of node numbers, by gain and then by inertia
     while len(leaves) < params.k:
-        _, number = heapq.heappop(leaves)
-        node = nodes[number]
-        if node.halves is None:
-            node.halves, gain = _best_split(points, node, params)
-            heapq.heappush(leaves, (-gain, number))
-            continue
         points.run.progress(len(leaves) / params.k)
-        halves = Partition(points.take(node.rows) if number else points, node.halves)
-        endings.append(lloyd.settle(halves))
+        node = nodes[leaves[0][-1]]
+        if not node.split:
+            count = min(1 + SPLITS_AHEAD * (points.run.threads - 1), (params.k - len(leaves)) // 2)
+            best = heapq.nsmallest(max(count, 1), leaves)
+            _split_together([nodes[number] for *_, number in best], splitter)
+        assert node.split
+        heapq.heappop(leaves)
+        endings.append(node.split.ending)
         node.first_child = len(nodes)
-        for child in _nodes_of(halves, node.rows):
-            heapq.heappush(leaves, (-child.inertia, len(nodes)))
-            nodes.append(child)
-        node.rows = node.raw = np.empty(0)
+        for child in node.split.children:
+            heapq.heappush(leaves, (-child.gain, -child.inertia, len(nodes)))
+            nodes.append(Node(child))
 
     ending = Ending(max(each.n_iter for each in endings), all(each.converged for each in endings))
-    return _as_fit(points, nodes, ending, replace(params, max_iter=params.most_iterations))
+    return _as_fit(splitter, nodes, ending, replace(params, max_iter=params.most_iterations))
 
 
-def _nodes_of(partition: Partition, rows: Ints) -> list[Node]:
-    labels, raw = partition.rows
+def _split_together(leaves: list[Node], splitter: Splitter) -> None:
+    """Split the first of these, and with it the others whose turn is likely to come."""
+    first, *others = leaves
+    least_gain = LIKELY_GAIN * first.cluster.gain
+    likely = [
+        node
+        for node in others
+        if not node.split and node.cluster.gain > least_gain and node.cluster.is_large
+    ]
 
-    def node_of(side: int) -> Node:
-        members = np.flatnonzero(labels == side)
-        return Node(
-            center=partition.centers[side],
-            size=len(members),
-            weight=partition.masses[side],
-            inertia=float(partition.costs[side]),
-            rows=rows.take(members),
-            raw=raw.take(members),
-        )
+    def split(node: Node) -> None:
+        node.split = splitter.split(node.cluster)
 
-    return list(map(node_of, range(len(partition.centers))))
-
-
-def _best_split(points: Points, node: Node, params: TolParams) -> tuple[Floats, float]:
-    """Two centres, and how much lower they make the inertia."""
-    trial = _trial_rows(points, node)
-    if trial.n < 2 or count_distinct(trial, 2) < 2:
-        return np.array([node.center, node.center]), UNSPLITTABLE
-    # Steps under half the standard error of the trial's mean would only fit its noise.
-    least_shift = node.inertia / node.weight / trial.n / 4
-    lloyd = Lloyd(START_ITERATIONS, least_shift, momentum=BISECTING_MOMENTUM)
-    seed = SEEDINGS[params.init]
-    starts = [seed(trial, 2) for _ in range(params.n_init or TRIAL_STARTS[params.effort])]
-    if len(starts) > 1:
-        starts[-1] = _across_center(trial, node)
-    best = min((lloyd(trial, start) for start in starts), key=lambda partition: partition.cost)
-    replace(lloyd, max_iter=TRIAL_ITERATIONS).settle(best)
-    left, right = best.masses
-    apart = ((best.centers[0] - best.centers[1]) ** 2).sum()
-    return best.centers, float(left * right / (left + right) * apart)
+    largest_first = sorted([first, *likely], key=lambda node: -node.cluster.size)
+    splitter.points.run.map(split, largest_first)
 
 
-def _across_center(trial: Points, node: Node) -> Floats:
-    """A cut through the middle, most likely across a long axis. On a lattice, two rows as seeds
-    often cut off only a corner."""
-    direction = trial.run.rng.standard_normal(trial.n) @ (trial.values - node.center) / trial.n
-    return np.array([node.center - direction, node.center + direction])
-
-
-def _trial_rows(points: Points, node: Node) -> Points:
-    """Half are drawn by weight and half by distance, so that no outlier is missed."""
-    rows = node.rows
-    weights = points.weights[: len(rows)] if points.given_weights is None else points.weights[rows]
-    if len(rows) > TRIAL_ROWS:
-        per_raw = TRIAL_ROWS / 2 / (node.inertia or 1)
-        per_row = np.array([TRIAL_ROWS / 2 / node.weight])
-        chances = sensitivities(weights, np.zeros(len(rows), np.int32), node.raw, per_raw, per_row)
-        drawn, weights = draw_rows(chances, weights, int(points.run.rng.integers(2**53)))
-        rows = rows[drawn]
-    return Points(points.values.take(rows, axis=0), weights, points.metric, points.run)
-
-
-def _as_fit(points: Points, nodes: list[Node], ending: Ending, params: TolParams) -> Fit:
+def _as_fit(splitter: Splitter, nodes: list[Node], ending: Ending, params: TolParams) -> Fit:
+    points = splitter.points
     leaves = [number for number, node in enumerate(nodes) if not node.first_child]
     clusters = np.full(len(nodes), -1, np.int32)
-    nearest = Nearest(np.empty(points.n, np.int32), np.empty(points.n))
+    labels = np.empty(points.n, np.int32)
     for cluster, number in enumerate(leaves):
-        leaf = nodes[number]
         clusters[number] = cluster
-        nearest.labels[leaf.rows] = cluster
-        nearest.raw[leaf.rows] = leaf.raw
+        labels.put(splitter.order[nodes[number].cluster.span], cluster)
     tree = [
-        TreeNode([node.first_child, node.first_child + 1], None, node.size, node.inertia)
-        if node.first_child
-        else TreeNode(None, cluster, node.size, node.inertia)
+        TreeNode(
+            children=[node.first_child, node.first_child + 1] if node.first_child else None,
+            label=None if node.first_child else cluster,
+            size=node.cluster.size,
+            inertia=node.cluster.inertia,
+        )
         for node, cluster in zip(nodes, clusters.tolist(), strict=True)
     ]
-    centers = np.array([node.center for node in nodes])
+    centers = np.array([node.cluster.center for node in nodes])
     first_children = np.array([node.first_child for node in nodes])
     return Fit(
         state=SplitTree(centers[leaves], centers, first_children, clusters),
         params=params,
-        objective=sum(nodes[number].inertia for number in leaves),
+        objective=sum(tree[number].inertia for number in leaves),
         ending=ending,
         details=ClusterTree(tree),
         notices=params.notices_of(ending),
-        assignment=nearest,
+        assignment=Nearest(labels, points.raw_to_own(labels, centers[leaves])),
     )
 
 
 def cost(points: Points, params: TolParams) -> Cost:
-    """The cluster that is being split is copied."""
+    """At most half of the rows are on a border, and are copied in float64."""
     levels = params.k.bit_length()
+    borders = FLOAT_BYTES * points.values.size // 2
     return Cost(
-        memory=ROW_BYTES * points.n + points.values.nbytes + centers_memory(params.k, points),
+        memory=ROW_BYTES * points.n + borders + centers_memory(params.k, points),
         work=distance_work(PASSES_A_LEVEL * levels * points.n, points),
     )
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from service.core.algorithms import bisecting, dbscan, kmedoids
+from service.core import halving
+from service.core.algorithms import dbscan, kmedoids
 from service.core.run import Run
 from tests.core.fits import fit
 from tests.hard import HARD
@@ -21,7 +22,7 @@ def test_splits_tried_on_a_sample_are_nearly_as_good(name, monkeypatch):
         return np.mean([fit(X, "bisecting", k=5, run=Run(seed)).inertia for seed in range(50)])
 
     sampled = mean_inertia()
-    monkeypatch.setattr(bisecting, "TRIAL_ROWS", EVERY_ROW)
+    monkeypatch.setattr(halving, "TRIAL_ROWS", EVERY_ROW)
     assert sampled <= 1.03 * mean_inertia()
 
 
