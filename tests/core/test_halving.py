@@ -21,7 +21,9 @@ def splitter_of(X, weights=None, max_iter=300):
 @pytest.mark.parametrize("kind", HARD)
 def test_a_split_is_a_fixed_point_of_lloyd_on_every_row(kind, d, dtype, monkeypatch):
     monkeypatch.setattr(halving, "PIECE_WORK", 2**13)
-    X = HARD[kind](3000, d, 0).astype(dtype)
+    X = HARD[kind](3000, d, 0)
+    if dtype == np.float32:  # which cannot hold a large offset
+        X = (X - X[0]).astype(dtype)
     for weights in (None, np.random.default_rng(0).lognormal(size=len(X))):
         splitter = splitter_of(X, weights)
         children, ending = splitter.split(splitter.root())
@@ -46,7 +48,7 @@ def test_a_step_is_lloyds_and_its_gain_is_the_fall_in_inertia():
 
 def test_a_clean_cut_beats_one_through_a_group_that_gains_a_little_more():
     along = np.concatenate([np.full(100, -10), np.linspace(-2, 2, 20), np.full(100, 10)])
-    X = np.array([(x, y) for x in along for y in (-9.3, 9.3)])
+    X = np.array([(x, y) for x in along for y in (-9, 9)])
     tiles, weights = lay_out(X, np.arange(len(X), dtype=np.int32), np.empty(0))
     through, clean = [[-9.0, 0], [9.0, 0]], [[0, -9.0], [0, 9.0]]
 
