@@ -149,8 +149,8 @@ class Splitter:
     def _part_by_rows(self, span: slice) -> Floats:
         """Take the first row and the one farthest from it for the centres."""
         rows = self.order[span]
-        self._sift(span, self.points.rows(rows[[0, 0]]))
-        centers = self.points.rows(rows[[0, self.raw[span].argmax()]])
+        self._sift(span, self.points.rows([rows[0], rows[0]]))
+        centers = self.points.rows([rows[0], rows[self.raw[span].argmax()]])
         self._sift(span, centers)
         return centers
 
