@@ -7,11 +7,14 @@ import numpy as np
 
 from service.core.kernels.moves import add_seeds
 from service.core.kernels.tiles import padded, tiled
-from service.core.rows import Points, distance_table
+from service.core.rows import Points
 from service.core.rows.blocks import ROW_WORK
-from service.core.types import Floats, InitName, Ints
+from service.core.types import LARGEST_VALUE, Floats, InitName, Ints
 
 WORK_BETWEEN_CHECKS = 2**30  # float64 multiply-adds: a few tenths of a second
+FAR = (
+    1e10 * LARGEST_VALUE
+) ** 2  # from every row to no seed at all: finite, so that it can be summed
 
 
 class Seeds(NamedTuple):
@@ -40,21 +43,22 @@ def kmeans_pp(points: Points, k: int, form: int | None = None, trials: int | Non
     """
     form = points.metric.raw_form if form is None else form
     trials = trials or _trials(k)
-    first = random_rows(points, 1)
     points.run.check()
     tiles = tiled(points.values)
-    points.run.check()
     weights = padded(points.weights)
-    closest = padded(distance_table(form, tiles, points.rows(first), points.n)[0])
-    draws = points.run.rng.random((k - 1, trials))
+    closest = np.full(len(weights), FAR)
+    draws = points.run.rng.random((k, trials))
+    draws[0] = draws[0, 0]  # the best of several would always be near the middle
     step_work = points.n * (points.d + ROW_WORK) * trials
     steps = max(WORK_BETWEEN_CHECKS // step_work, 1)
-    seeds = [(first, np.array([np.inf]))]
-    for start in range(0, k - 1, steps):
+    seeds = Seeds(np.empty(k, np.int32), np.empty(k))
+    for start in range(0, k, steps):
         points.run.check()
-        some = draws[start : start + steps]
-        seeds.append(add_seeds(form, points.values, tiles, weights, some, closest))
-    return Seeds(*map(np.concatenate, zip(*seeds, strict=True)))
+        some = slice(start, start + steps)
+        found = add_seeds(form, points.values, tiles, weights, draws[some], closest)
+        seeds.rows[some], seeds.gains[some] = found
+    seeds.gains[0] = np.inf
+    return seeds
 
 
 SEEDINGS: dict[InitName, Callable[[Points, int], Floats]] = {

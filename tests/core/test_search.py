@@ -67,11 +67,20 @@ def test_far_apart_tight_groups_are_resolved():
     assert groups(found.labels) == groups([*truth, *truth + 3])
 
 
-def test_cancelling_stops_the_search():
+@pytest.mark.parametrize(("n", "effort"), [(20_000, "balanced"), (500, "thorough")])
+def test_cancelling_stops_the_search(n, effort):
     checks = itertools.count()
     with pytest.raises(Cancelled):
-        fit(noise(5000, 4), k=20, run=Run(cancelled=lambda: next(checks) > 30))
+        fit(noise(n, 4), k=20, effort=effort, run=Run(cancelled=lambda: next(checks) > 30))
     assert next(checks) < 40
+
+
+def test_starts_side_by_side_give_the_same_bits_on_any_threads(monkeypatch):
+    found = []
+    for threads in (1, 3):
+        monkeypatch.setattr(Run, "threads", threads)
+        found.append(fit(noise(600, 5), k=9).centers)
+    assert_array_equal(*found)
 
 
 @pytest.mark.parametrize("effort", ["fast", "balanced"])
@@ -146,7 +155,7 @@ def test_the_search_is_skipped_only_where_restarts_find_nothing_better():
         points = Points(blobs(200, 2, 4, seed, spread)[0], None)
         found = [Lloyd(99, 0)(points, SEEDINGS["random"](points, 4)) for _ in range(10)]
         for partition in found:
-            if not moves.could_improve(partition):
+            if not moves.could_improve(points, partition):
                 skipped += 1
                 assert partition.cost == pytest.approx(min(each.cost for each in found))
     assert skipped

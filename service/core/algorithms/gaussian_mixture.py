@@ -76,7 +76,8 @@ class Search:
         self.sample = self.rows if sample is points else TiledRows(sample, blur, k)
 
         # Unless `n_init` insists, a clear k-means solution is the only start.
-        count = _start_count(params) if params.n_init or (k > 1 and could_improve(pilot)) else 1
+        is_unclear = k > 1 and could_improve(points, pilot)
+        count = _start_count(params) if params.n_init or is_unclear else 1
         others = [rough_partition(sample, k, params.init) for _ in range(count - 1)]
         self.starts = [round_start(each, self.rows) for each in [pilot, *others]]
         self.sphered_starts = []

@@ -59,7 +59,9 @@ as_int = cast(Callable[[Any], int], np.int64)
 as_index = cast(Callable[[Any], int], np.uintp)
 
 # These modules' kernels call one another, so one process compiles them all.
-_CHAINED = {f"{__package__}.{name}" for name in ("nearest", "sums", "steps")}
+_CHAINED = {
+    f"{__package__}.{name}" for name in ("nearest", "sums", "steps", "drafts", "moves", "descent")
+}
 MOST_HELPERS = 3  # processes that help on a first start. With more, that chain would end last
 HELPER_SECONDS = 60  # how long one may lag behind; a module takes it under 5
 
@@ -84,6 +86,16 @@ def inner(function: Function) -> Function:
 def allocating(function: Function) -> Function:
     """A part that allocates. It is compiled into kernels, and is plain Python outside them."""
     return cast(Function, register_jitable(error_model="numpy")(function))
+
+
+def in_kernels(twin: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Where a kernel calls the decorated function, it calls this other kernel instead."""
+
+    def declare(function: Function) -> Function:
+        vars(function)["_numba_type_"] = numba.typeof(twin)
+        return function
+
+    return declare
 
 
 def _choices(hint: Any) -> tuple[Any, ...]:

@@ -12,7 +12,7 @@ SECOND_MIXER = np.uint64(0x94D049BB133111EB)
 
 
 @inner
-def _uniform(counter: int) -> float:
+def uniform(counter: int) -> float:
     bits = np.uint64(counter) * GOLDEN_GAMMA
     bits = (bits ^ (bits >> np.uint64(30))) * FIRST_MIXER
     bits = (bits ^ (bits >> np.uint64(27))) * SECOND_MIXER
@@ -25,7 +25,7 @@ def draw_rows(chances: Vector, weights: Vector, first_counter: int) -> tuple[Arr
     rows = np.empty(len(chances), np.int32)
     count = 0
     for i in range(len(chances)):
-        if _uniform(first_counter + i) < chances[i]:
+        if uniform(first_counter + i) < chances[i]:
             rows[count] = i
             count += 1
     raised = np.empty(count)

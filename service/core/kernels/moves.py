@@ -1,12 +1,10 @@
-"""The moves of a search: add a centre, merge two centres, move one row."""
-
-import math
-from collections.abc import Callable
+"""The moves of a search: add a centre, split a cluster, merge two centres, move one row."""
 
 import numpy as np
 
 from service.core.kernels.compiler import (
     Array,
+    Indices,
     Matrix,
     OutIndices,
     OutMatrix,
@@ -18,12 +16,12 @@ from service.core.kernels.compiler import (
     inner,
     kernel,
 )
+from service.core.kernels.draws import uniform
 from service.core.kernels.lanes import DOUBLES, filled, load, minimum, multiply_add, store, total
 from service.core.kernels.tiles import SPARE_ROWS, aligned, distance, measure
 
+SHORTEST_SPLIT = 0.03  # of the way from a centre to a row; steps are log-uniform from here to 1
 STALE = -1  # the partner of a centre whose cheapest merge must be looked for again
-MERGE_WORK = 2**28  # multiply-adds in one call of a merging kernel: about a tenth of a second
-PAIR_WORK = 16  # what a pair costs beyond its features, mostly in divisions
 LEAST_REMAINDER = 1e-6  # of its own weight, that a row must leave behind: no cluster is emptied
 LEAST_GAIN = 1e-12  # a move must save this share of its cost, so that rounding moves no row
 MARGIN_TRUST = 0.5  # the share of a row's margin that is assumed to survive the sweep's moves
@@ -97,6 +95,44 @@ def add_seeds(
     return seeds, gains
 
 
+@kernel
+def split(
+    X: Rows, weights: Vector, centers: Matrix, labels: Indices, raw: Vector, most: int, counter: int
+) -> Array:
+    """The centres, and from 1 to `most` more. Each of those lies on the way from a centre to one of
+    its rows, which is drawn by its cost. A short step halves a cluster, and a long one takes its
+    outliers. The draws are those from `counter` on."""
+    k, d = centers.shape
+    running_costs = np.empty(len(X))
+    cost = 0.0
+    for i in range(len(X)):
+        cost += raw[i] * weights[i]
+        running_costs[i] = cost
+    result = np.empty((k + 1 + int(uniform(counter) * most), d))
+    for c in range(len(result)):
+        own, row, step = c, 0, 0.0
+        if c >= k:
+            row = _first_above(running_costs, uniform(counter + 2 * c) * cost)
+            own = as_int(labels[row])
+            step = SHORTEST_SPLIT ** uniform(counter + 2 * c + 1)
+        for j in range(d):
+            result[c, j] = centers[own, j] + step * (X[row, j] - centers[own, j])
+    return result
+
+
+@inner
+def _first_above(rising: Array, value: float) -> int:
+    """By a binary search. The last place, if there is none."""
+    low, high = as_int(0), len(rising) - 1
+    while low < high:
+        middle = (low + high) // 2
+        if rising[middle] > value:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
 @inner
 def _merge_cost(centers: Array, masses: Array, a: int, b: int, manhattan: bool) -> float:
     """Ward's cost. By Manhattan distance, the lighter cluster travels to the heavier."""
@@ -105,7 +141,7 @@ def _merge_cost(centers: Array, masses: Array, a: int, b: int, manhattan: bool) 
 
 
 @kernel
-def _find_partners(
+def find_partners(
     centers: Matrix,
     masses: Vector,
     manhattan: bool,
@@ -149,7 +185,7 @@ def _absorb(
 
 
 @kernel
-def _merge_cheapest(
+def merge_cheapest(
     centers: OutMatrix,
     masses: OutVector,
     manhattan: bool,
@@ -186,28 +222,6 @@ def _merge_cheapest(
     return count, last_cost
 
 
-def merge_centers(
-    centers: Array, masses: Array, k: int, manhattan: bool, check: Callable[[], None] = lambda: None
-) -> float:
-    """Merge the cheapest pair until the first k rows hold all (Equitz 1989). Returns the last cost.
-
-    It overwrites `centers` and `masses`, and calls `check` often enough to be cancelled.
-    """
-    count, d = centers.shape
-    costs = np.empty(count)
-    partners = np.zeros(count, np.int32)
-    steps = math.ceil(MERGE_WORK / (count * (d + PAIR_WORK)))
-    for start in range(0, count, steps):
-        check()
-        stop = min(start + steps, count)
-        _find_partners(centers, masses, manhattan, start, stop, costs, partners)
-    cost = 0.0
-    while count > max(k, 1):
-        check()
-        count, cost = _merge_cheapest(centers, masses, manhattan, count, k, steps, costs, partners)
-    return cost
-
-
 @kernel
 def move_rows(
     X: Rows,
@@ -216,14 +230,15 @@ def move_rows(
     margins: OutVector,
     centers: OutMatrix,
     masses: OutVector,
-    lightest: float,
 ) -> int:
     """One sweep of Hartigan's moves, with the means kept current. Returns how many rows moved.
 
     A row of weight w saves D m / (m - w) by leaving a cluster of mass m, and costs D m / (m + w)
-    by joining one. The margins and the `lightest` mass may be stale: they only pick the rows that
-    are worth measuring.
+    by joining one. The margins may be stale: they only pick the rows that are worth measuring.
     """
+    lightest = np.inf
+    for mass in masses:
+        lightest = min(lightest, mass)
     moved = 0
     for i in range(len(X)):
         old = as_int(labels[i])

@@ -31,7 +31,7 @@ MEAN_ROUNDING = 2.0**-36
 
 
 @inner
-def _add_row(X: Array, i: int, weight: float, sums: Array, slot: int) -> None:
+def add_row(X: Array, i: int, weight: float, sums: Array, slot: int) -> None:
     d = X.shape[1]
     place = slot * sums.shape[1]
     magnitude = 0.0
@@ -102,7 +102,7 @@ def recount(
                 changed[used] = cluster
                 used += 1
                 slots[cluster] = used
-            _add_row(X, doubtful[n], weight, sums, slots[cluster] - 1)
+            add_row(X, doubtful[n], weight, sums, slots[cluster] - 1)
     return changed[:used], sums[:used]
 
 

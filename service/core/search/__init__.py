@@ -37,21 +37,22 @@ def search(
         return rough_partition(points, k, lloyd, init)
 
     if isinstance(points, Points) and points.n <= LEAST_REDUCTION * size:
-        return LocalSearch(points, k, lloyd, budget.on_all, init).best(starts)
+        on_all = LocalSearch(points, k, lloyd, budget.on_all, init)
+        return Partition(points, on_all.best(starts).centers)
 
     pilot = pilot_fit(points, int(min(k, budget.pilot_centers)), lloyd, init)
     pilot_has_k = len(pilot.centers) == k
-    if pilot_has_k and not starts and not could_improve(pilot):
-        pilot = Partition(points, pilot.centers)
-        pilot.move_to(lloyd.recenter(pilot))
-        if not could_improve(pilot):  # the sample may have missed some far rows
-            return pilot
-        checkpoint = pilot.checkpoint
+    if pilot_has_k and not starts and not could_improve(points, pilot):
+        whole = Partition(points, pilot.centers)
+        whole.move_to(lloyd.recenter(whole))
+        if not could_improve(points, whole):  # the sample may have missed some far rows
+            return whole
+        checkpoint = whole.checkpoint
     else:
         checkpoint = Checkpoint.at(points, pilot.centers)
 
     on_coreset = LocalSearch(coreset(points, checkpoint, size), k, lloyd, budget.on_coreset, init)
-    first = pilot.centers if pilot_has_k else None
+    first = checkpoint.centers if pilot_has_k else None
     return Partition(points, on_coreset.best(starts, first).centers)
 
 

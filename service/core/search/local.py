@@ -1,28 +1,29 @@
-"""The search on rows in memory: restarts, relocation, single-row moves and crossover."""
+"""The search on rows in memory: restarts and crossover. `kernels/descent.py` improves each."""
 
-from dataclasses import replace
 from operator import attrgetter
 
+from service.core.kernels.descent import Descent, descend, descend_in_kernel
+from service.core.kernels.drafts import Draft, FewRows
 from service.core.lloyd import Lloyd
-from service.core.partition import Partition
 from service.core.rows import Points
 from service.core.rows.blocks import ROW_WORK
 from service.core.search import moves
 from service.core.search.budgets import Effort
+from service.core.search.searched import searched
 from service.core.seeding import SEEDINGS
 from service.core.types import Floats, InitName
 
-PASS_OVERHEAD = 2**20  # what Python adds to any pass, in multiply-adds
-SPLIT_STEPS = 3  # of Lloyd within a relocation, to see what each new centre attracts
+PASS_OVERHEAD = 2**20  # added to any pass, so that few rows do not get endless relocations
 LEAST_SEEDING_ROWS = 8  # for each cluster
 CROSSOVER_PROGRESS = 0.7  # the share of a fit's progress that is reported by the last crossover
+SIDE_BY_SIDE = 2  # starts. Were it the number of threads, the answer would depend on that
 
 by_cost = attrgetter("cost")
 
 
-def affordable_relocations(effort: Effort, n: int, d: int, k: int) -> float:
+def affordable_relocations(effort: Effort, n: int, d: int, k: int) -> int:
     one_pass = n * k * (d + ROW_WORK) + PASS_OVERHEAD
-    return max(effort.least_relocations, effort.work // one_pass)
+    return max(effort.least_relocations, int(effort.work // one_pass))
 
 
 class LocalSearch:
@@ -30,15 +31,15 @@ class LocalSearch:
         self, points: Points, k: int, lloyd: Lloyd, effort: Effort, init: InitName
     ) -> None:
         self.points = points
+        self.rows = searched(points, k, lloyd)
         self.k = k
         self.effort = effort
-        self.lloyd = replace(lloyd, max_iter=effort.steps, may_leave_empty=True)
-        self.briefly = replace(self.lloyd, max_iter=SPLIT_STEPS, momentum=0)
+        self.momentum = float(lloyd.momentum)
         self.seeding = SEEDINGS[init]
         self.relocations_left = affordable_relocations(effort, points.n, points.d, k)
 
-    def best(self, starts: int | None = None, first: Floats | None = None) -> Partition:
-        """The best partition found. `first`, if given, holds the centres of the first start."""
+    def best(self, starts: int | None = None, first: Floats | None = None) -> Draft:
+        """The best draft found. `first`, if given, holds the centres of the first start."""
         population = self._restarts(starts, first)
         if len(population) > 1:
             population = self._crossovers(population)
@@ -50,47 +51,53 @@ class LocalSearch:
         rows = max(LEAST_SEEDING_ROWS * self.k, affordable)
         return self.seeding(self.points.thin(rows), self.k)
 
-    def _restarts(self, starts: int | None, first: Floats | None) -> list[Partition]:
+    def _restarts(self, starts: int | None, first: Floats | None) -> list[Draft]:
         """Unless `starts` insists, later starts are made only while they could pay."""
-        patience = self.effort.patience
-        population = [self._improve(self.seeds() if first is None else first, patience)]
-        while len(population) < (starts or self.effort.starts):
-            if not starts and not (self.relocations_left and moves.could_improve(population[0])):
+        population: list[Draft] = []
+        while wanted := (starts or self.effort.starts) - len(population):
+            if population and not starts and not self._could_gain(population[0]):
                 break
-            population.append(self._improve(self.seeds(), patience))
+            some = [] if population or first is None else [first]
+            some += [self.seeds() for _ in range(min(wanted, self._at_once()) - len(some))]
+            population += self._improve(some, self.effort.patience)
         return population
 
-    def _crossovers(self, population: list[Partition]) -> list[Partition]:
+    def _could_gain(self, draft: Draft) -> bool:
+        return self.relocations_left > 0 and moves.could_improve(self.points, draft)
+
+    def _at_once(self) -> int:
+        """Starts go side by side where they hold no GIL, and each has relocations enough."""
+        is_ample = self.relocations_left >= SIDE_BY_SIDE * (self.effort.patience + self.k)
+        return SIDE_BY_SIDE if is_ample and isinstance(self.rows, FewRows) else 1
+
+    def _crossovers(self, population: list[Draft]) -> list[Draft]:
         """A genetic search: a child of two members replaces the worst, if it is new and better."""
         run = self.points.run
         for generation in range(self.effort.crossovers):
             run.progress(CROSSOVER_PROGRESS * generation / self.effort.crossovers)
             first, second = run.rng.choice(len(population), 2, replace=False)
-            centers = moves.crossover(self.points, population[first], population[second])
-            child = self._improve(centers, patience=1)
+            centers = moves.crossover(self.points, self.rows, population[first], population[second])
+            [child] = self._improve([centers], patience=1)
             if not any(moves.are_alike(child, other) for other in population):
                 population = sorted([*population, child], key=by_cost)[:-1]
             if not self.relocations_left:
                 break
         return population
 
-    def _improve(self, centers: Floats, patience: int) -> Partition:
-        best = self._relocations(self.lloyd(self.points, centers), patience)
-        metric = self.points.metric
-        if self.effort.single_row_moves and not (metric.manhattan or metric.spherical):
-            trial = self.lloyd(self.points, moves.move_single_rows(self.points, best.centers))
-            return min(best, trial, key=by_cost)
-        return best
-
-    def _relocations(self, best: Partition, patience: int) -> Partition:
-        """Relocate centres until that fails `patience` times in a row."""
-        failures = 0
-        while self.relocations_left and failures < patience:
-            if failures == 0 and not moves.could_improve(best):
-                break
-            self.relocations_left -= 1
-            trial = self.lloyd(self.points, moves.relocate(self.points, best, self.briefly))
-            has_gained = trial.cost < best.cost * (1 - self.effort.least_gain)
-            failures = 0 if has_gained else failures + 1
-            best = min(best, trial, key=by_cost)
-        return best
+    def _improve(self, starts: list[Floats], patience: int) -> list[Draft]:
+        """The starts share the relocations that are left."""
+        run, metric = self.points.run, self.points.metric
+        is_plain = not (metric.manhattan or metric.spherical)
+        descent = Descent(
+            steps=self.effort.steps,
+            momentum=self.momentum,
+            relocations=self.relocations_left // len(starts),
+            patience=patience,
+            least_gain=self.effort.least_gain,
+            single_row_moves=self.effort.single_row_moves and is_plain,
+        )
+        work = descend_in_kernel if isinstance(self.rows, FewRows) else descend
+        seeded = [(centers, int(run.rng.random() * 2**53)) for centers in starts]
+        outcomes = run.map(lambda start: work(self.rows, descent, *start), seeded)
+        self.relocations_left -= sum(relocations for _, relocations in outcomes)
+        return [draft for draft, _ in outcomes]

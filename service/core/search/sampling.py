@@ -5,6 +5,7 @@ from operator import add
 import numpy as np
 
 from service.core.block_labels import Checkpoint, masses_and_costs, nearest
+from service.core.kernels.drafts import Draft
 from service.core.kernels.draws import sensitivities
 from service.core.lloyd import Lloyd
 from service.core.partition import Partition
@@ -17,7 +18,7 @@ PILOT_ROWS = 2048  # at least
 PILOT_ROWS_PER_CLUSTER = 24  # so that a cluster of a fifth the usual size is 99% sure to be seen
 
 
-def pilot_fit(points: Blocks, k: int, lloyd: Lloyd, init: InitName) -> Partition:
+def pilot_fit(points: Blocks, k: int, lloyd: Lloyd, init: InitName) -> Draft:
     """A quick search of a small sample."""
     sample = points.sample(max(PILOT_ROWS, PILOT_ROWS_PER_CLUSTER * k))
     return LocalSearch(sample, k, lloyd, PILOT, init).best()

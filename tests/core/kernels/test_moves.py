@@ -1,13 +1,9 @@
-from itertools import combinations
-from unittest.mock import Mock
-
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy.cluster.hierarchy import fcluster, ward
+from numpy.testing import assert_allclose
 
 from service.core.kernels import moves, tiles
-from tests.data import noise, plain_distances
+from tests.data import plain_distances
 from tests.hard import HARD
 
 
@@ -28,40 +24,21 @@ def test_each_seed_is_the_best_of_its_draws(kind):
     assert_allclose(left[:300], closest)
 
 
-def test_merging_is_wards_method():
-    X = noise(60, 3)
-    centers, labels = X.copy(), fcluster(ward(X), 7, "maxclust")
-    moves.merge_centers(centers, np.ones(60), 7, False)
-    assert_allclose(sorted(centers[:7, 0]), sorted(X[labels == c, 0].mean() for c in range(1, 8)))
-
-
-def cheapest_merge(centers, masses, manhattan):
-    apart = plain_distances(centers, centers, manhattan)
-    joint = min if manhattan else lambda a, b: a * b / (a + b)
-    pairs = combinations(range(len(centers)), 2)
-    return min(joint(masses[a], masses[b]) * apart[a, b] for a, b in pairs)
-
-
-@pytest.mark.parametrize("kind", HARD)
-def test_every_merge_is_the_cheapest_although_costs_go_stale(kind):
-    X, weights = HARD[kind](20, 3, 0), np.random.default_rng(0).uniform(1, 9, 20)
-    first_cost = moves.merge_centers(X.copy(), weights.copy(), 19, True)
-    assert first_cost == pytest.approx(cheapest_merge(X, weights, True))
-    centers, masses = X, weights
-    for k in range(19, 0, -1):
-        expected = cheapest_merge(centers[: k + 1], masses, False)
-        centers, masses = X.copy(), weights.copy()
-        assert moves.merge_centers(centers, masses, k, False) == pytest.approx(expected)
-        assert_allclose(masses[:k] @ centers[:k], weights @ X, atol=1e-9)
-
-
-def test_merging_in_short_calls_changes_nothing(monkeypatch):
-    whole, cut, check = noise(60, 3), noise(60, 3), Mock()
-    cost = moves.merge_centers(whole, np.ones(60), 7, False)
-    monkeypatch.setattr(moves, "MERGE_WORK", 1)
-    assert moves.merge_centers(cut, np.ones(60), 7, False, check) == cost
-    assert_array_equal(cut, whole)
-    assert check.call_count > 60 + 53
+def test_splits_go_towards_rows_that_are_drawn_by_their_cost():
+    X, centers = np.array([[1.0, 0], [0, 1], [10, 9], [9, 9]]), np.array([[0.0, 0], [9, 9]])
+    labels, raw, weights = (
+        np.int32([0, 0, 1, 1]),
+        np.array([1.0, 1, 1, 0]),
+        np.array([1.0, 3, 4, 9]),
+    )
+    found = [moves.split(X, weights, centers, labels, raw, 3, 100 * i) for i in range(600)]
+    assert {len(each) for each in found} == {3, 4, 5}
+    assert all(np.array_equal(each[:2], centers) for each in found)
+    new = np.vstack([each[2:] for each in found])
+    rows = np.where(new[:, 0] > 1, 2, new[:, 1] > 0)
+    assert_allclose(np.bincount(rows) / len(rows), [1 / 8, 3 / 8, 4 / 8], atol=0.04)
+    steps = (new - centers[labels[rows]]).sum(1)
+    assert_allclose(np.quantile(steps, [0, 0.5, 1]), moves.SHORTEST_SPLIT ** np.r_[1, 0.5, 0], 0.15)
 
 
 def plain_means(X, weights, labels):
@@ -79,7 +56,7 @@ def test_single_rows_move_until_no_move_lowers_the_cost(kind):
     means, masses = plain_means(X, weights, labels), np.bincount(labels, weights)
     for _ in range(50):
         before = plain_cost(X, weights, labels)
-        moves.move_rows(X, weights, labels, np.zeros(40), means, masses, 0.0)
+        moves.move_rows(X, weights, labels, np.zeros(40), means, masses)
         assert plain_cost(X, weights, labels) <= before + 1e-12
     assert_allclose(means, plain_means(X, weights, labels), 1e-13, 1e-8)
     for row in np.flatnonzero(np.bincount(labels)[labels] > 1):
@@ -97,10 +74,10 @@ def test_fresh_margins_hide_no_move(kind):
     margins = np.diff(np.sort(distances)[:, :2])[:, 0]
     masses = np.bincount(nearest, weights)
 
-    def label_after(row, margin, lightest):
+    def label_after(row, margin):
         label, one = nearest[[row]], (X[[row]], weights[:1])
-        moves.move_rows(*one, label, np.array([margin]), centers.copy(), masses.copy(), lightest)
+        moves.move_rows(*one, label, np.array([margin]), centers.copy(), masses.copy())
         return label[0]
 
     for row in range(200):
-        assert label_after(row, margins[row], masses.min()) == label_after(row, 0.0, 0.0)
+        assert label_after(row, margins[row]) == label_after(row, 0.0)

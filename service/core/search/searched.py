@@ -1,0 +1,65 @@
+"""Rows as a search sees them: something that settles centres into a draft."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from service.core.kernels.descent import Searched
+from service.core.kernels.drafts import Draft, FewRows
+from service.core.kernels.tiles import tiled
+from service.core.lloyd import Lloyd
+from service.core.partition import Partition
+from service.core.rows import Points
+from service.core.rows.blocks import ROW_WORK
+from service.core.types import Floats
+
+MOST_TILED_WORK = 2**21  # of a pass, in multiply-adds. Past it, margins and threads repay Python
+
+
+def searched(points: Points, k: int, lloyd: Lloyd) -> Searched:
+    takes_means = lloyd.recenter is Partition.means and not points.metric.manhattan
+    if takes_means and points.n * k * (points.d + ROW_WORK) <= MOST_TILED_WORK:
+        values = np.asarray(points.values, np.float64)
+        return FewRows(
+            values=_read_only(values),
+            weights=_read_only(points.weights),
+            tiles=_read_only(tiled(values)),
+            least_shift=float(lloyd.least_shift),
+            spherical=points.metric.spherical,
+        )
+    return AnyRows(points, lloyd)
+
+
+def _read_only(array: Floats) -> Floats:
+    """Within a record, Numba takes only the very type that was compiled."""
+    view = array.view()
+    view.setflags(write=False)
+    return view
+
+
+class AnyRows:
+    """Settled by `Lloyd` itself."""
+
+    def __init__(self, points: Points, lloyd: Lloyd) -> None:
+        self.points = points
+        self.lloyd = lloyd
+        self.values = points.values
+        self.weights = points.weights
+        self.manhattan = points.metric.manhattan
+
+    def settle(self, centers: Floats, steps: int, momentum: float) -> Draft:
+        lloyd = replace(self.lloyd, max_iter=steps, momentum=momentum, may_leave_empty=True)
+        found = lloyd(self.points, self.points.metric.project(centers))
+        return Draft(
+            cost=found.cost,
+            centers=found.centers,
+            means=found.means(),
+            masses=found.masses.copy(),
+            costs=found.costs,
+            labels=found.rows.labels,
+            raw=found.rows.raw,
+            margins=self.points.room().margins.copy(),
+        )
+
+    def check(self) -> None:
+        self.points.run.check()
