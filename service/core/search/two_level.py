@@ -31,6 +31,7 @@ SEEDING_AXES = 96  # squared distances are then off by a seventh, which seeds ca
 SETTLING_ROWS = 48  # for each centre
 SETTLING_STEPS = 3
 LEAST_CORESET_ROWS = 64  # so that none comes out empty
+LEAST_CORESET_CELLS = 2**12  # narrow rows are cheap, and a few would misjudge piles of copies
 
 
 class Offer(NamedTuple):
@@ -47,7 +48,8 @@ class Group:
     run: Run  # its own, since groups draw random numbers on several threads
 
     def coreset(self, size: int) -> Points:
-        chances = self.chances * max(size, LEAST_CORESET_ROWS)
+        least = max(LEAST_CORESET_ROWS, LEAST_CORESET_CELLS // self.points.d)
+        chances = self.chances * max(size, least)
         counter = int(self.run.rng.integers(2**62))
         taken, weights = draw_rows(chances, self.points.weights[self.rows], counter)
         values = self.points.values.take(self.rows[taken], axis=0)
