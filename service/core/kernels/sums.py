@@ -121,7 +121,7 @@ def sum_rows(
             slots[label] = used
     sums = np.zeros((used, X.shape[1] + 2))
     for n in range(len(rows)):
-        _add_row(X, rows[n], weights[n], sums, slots[labels[n]] - 1)
+        add_row(X, rows[n], weights[n], sums, slots[labels[n]] - 1)
     return clusters[:used], sums
 
 
