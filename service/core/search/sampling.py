@@ -8,7 +8,6 @@ from service.core.block_labels import Checkpoint, masses_and_costs, nearest
 from service.core.kernels.drafts import Draft
 from service.core.kernels.draws import sensitivities
 from service.core.lloyd import Lloyd
-from service.core.partition import Partition
 from service.core.rows import Block, Blocks, Points, draw
 from service.core.search.budgets import PILOT
 from service.core.search.local import LocalSearch
