@@ -34,7 +34,7 @@ GAP_BITS = 0x7FF8_0000_0000_0001
 GAP = float(np.int64(GAP_BITS).view(np.float64))
 
 _POINT, _COMMA, _COLON, _QUOTE, _BACKSLASH, _SPACE, _RETURN, _FEED = b'.,:"\\ \r\n'
-_OPEN, _CLOSE, _OPEN_BRACE, _CLOSE_BRACE = b"[]{}"
+_OPEN, _CLOSE, _OPEN_BRACE, _CLOSE_BRACE, _TILDE = b"[]{}~"
 _BLANKS = tuple(b" \t\r\n")
 _NULL, _TRUE, _FALSE = (int.from_bytes(word, "little") for word in (b"null", b"true", b"false"))
 _FOUR_BYTES = 2**32 - 1
@@ -71,11 +71,10 @@ def read_rows(text: Bytes, is_flat: bool, out: OutVector) -> tuple[int, int, int
         while True:
             start = _past_blanks(text, at)
             at, value, _ = number_at(text, start, _POINT)
-            if at == UNSURE:
+            if math.isnan(value):
                 if not _is_null(text, start):
                     return end, rows, width
                 at = start + len("null")
-                value = math.nan
             out[as_index(rows * width + cells)] = value
             cells += 1
             at = _past_blanks(text, at)
@@ -139,7 +138,7 @@ def split_records(
     """Reads flat JSON objects that have these keys in this order, with the byte `joint` between.
 
     Returns where the last is followed by something else, and their count. `numbers` (columns, rows)
-    gets GAP for any other value, and `spans` (cells, 2) each value's start and end.
+    gets GAP for any other value, and a row of `spans` each value's start and end.
     """
     width = len(kinds)
     at = rows = 0
@@ -153,15 +152,15 @@ def split_records(
                 return UNSURE, rows
             end, value, is_whole = number_at(text, start, _POINT)
             kind = WHOLE if is_whole else FRACTION
-            if end == UNSURE:
+            if math.isnan(value):
                 end, kind = _scalar_end(text, start)
                 value = GAP
                 if end == UNSURE:
                     return UNSURE, rows
             kinds[column] |= OTHER if abs(value) >= EXACT_IN_FLOATS else kind
             numbers[column, as_index(rows)] = value
-            spans[as_index(rows * width + column), 0] = start
-            spans[as_index(rows * width + column), 1] = end
+            spans[as_index(rows), 2 * column] = start
+            spans[as_index(rows), 2 * column + 1] = end
             at = _past_blanks(text, end)
         if byte_at(text, at) != _CLOSE_BRACE:
             return UNSURE, rows
@@ -211,7 +210,7 @@ def split_lines(
     """Reads CSV whose rows have a cell for each column, or are empty. Returns their count.
 
     A column with a place of 0 or more goes to `numbers[place, first:]`, GAP for any other cell.
-    `spans` (cells, 2) gets each cell's start and end. Both have room for a row from each line.
+    A row of `spans` gets each cell's start and end. Both have room for a row from each line.
     """
     width = len(kinds)
     at = rows = 0
@@ -226,8 +225,8 @@ def split_lines(
                 at += 1
             start = at
             place = places[column]
-            at, value, _ = number_at(text, start, mark) if place >= 0 else (UNSURE, 0.0, False)
-            if at == UNSURE or not _ends_cell(text, at, separator):
+            at, value, _ = number_at(text, start, mark) if place >= 0 else (at, math.nan, False)
+            if math.isnan(value) or not _ends_cell(text, at, separator):
                 at = _cell_end(text, start, separator)
                 if at == UNSURE:
                     return UNSURE
@@ -235,8 +234,8 @@ def split_lines(
                 value = GAP
             if place >= 0:
                 numbers[as_index(place), as_index(first + rows)] = value
-            spans[as_index(rows * width + column), 0] = start
-            spans[as_index(rows * width + column), 1] = at
+            spans[as_index(rows), 2 * column] = start
+            spans[as_index(rows), 2 * column + 1] = at
         at += byte_at(text, at) == _RETURN
         if at < len(text) and byte_at(text, at) != _FEED:
             return UNSURE
@@ -245,17 +244,34 @@ def split_lines(
     return rows
 
 
+@inner
+def _is_visible(byte: int) -> bool:
+    return _SPACE < byte <= _TILDE
+
+
 @kernel
-def copy_cells(text: Bytes, spans: IndexTable, out: OutBytes, offsets: OutIndices) -> None:
-    """End to end, as Arrow lays text out. A quoted cell loses its quotes, and their doubles."""
+def copy_cells(
+    text: Bytes, spans: IndexTable, column: int, out: OutBytes, offsets: OutIndices
+) -> bool:
+    """A column's cells end to end, as Arrow lays text out, without quotes or their doubles.
+
+    Returns whether any starts or ends with a space, or with what may be one outside ASCII.
+    """
     length = offsets[0] = 0
-    for cell in range(len(spans)):
-        at = as_int(spans[cell, 0])
-        end = as_int(spans[cell, 1])
-        quotes = 1 if at < end and text[as_index(at)] == _QUOTE else 0
+    may_be_padded = False
+    for row in range(len(spans)):
+        at = as_int(spans[row, as_index(2 * column)])
+        end = as_int(spans[row, as_index(2 * column + 1)])
+        quotes = as_int(at < end and text[as_index(at)] == _QUOTE)
         at += quotes
-        while at < end - quotes:
+        end -= quotes
+        if at < end:
+            may_be_padded |= not (_is_visible(text[as_index(at)]) & _is_visible(text[end - 1]))
+        while at < end:
             byte = out[as_index(length)] = text[as_index(at)]
             length += 1
-            at += 1 + quotes if byte == _QUOTE else 1
-        offsets[cell + 1] = length
+            at += 1
+            if quotes and byte == _QUOTE:
+                at += 1
+        offsets[row + 1] = length
+    return may_be_padded

@@ -129,7 +129,10 @@ def _scaled(digits: Any, exponent: int) -> float:
 
 @inner
 def number_at(text: Array, at: int, mark: int) -> tuple[int, float, bool]:
-    """Where it ends, its value, and whether it has digits alone. `mark` is the decimal mark."""
+    """Where it ends, its value or else NaN, and whether it has digits alone.
+
+    The end must not depend on the value, or the next number would wait for this one's arithmetic.
+    """
     is_negative = as_int(byte_at(text, at) == _MINUS)
     start = at + is_negative
     end, digits = _whole(text, start)
@@ -146,6 +149,6 @@ def number_at(text: Array, at: int, mark: int) -> tuple[int, float, bool]:
         end, power = _whole(text, end + 1 + as_int(first in (_MINUS, _PLUS)))
         size = as_int(min(power, _unsigned(len(text) + MOST_EXPONENT)))  # any more is as bad
         exponent += -size if first == _MINUS else size
-    value = _scaled(digits, exponent)
+    value = math.nan if end == UNSURE else _scaled(digits, exponent)
     sign = 1 - 2 * is_negative  # with no branch, which half of all numbers would mispredict
-    return UNSURE if math.isnan(value) else end, sign * value, end == whole_end
+    return end, sign * value, end == whole_end

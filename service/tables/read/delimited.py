@@ -24,7 +24,7 @@ from service.tables.read.layout import (
 )
 from service.tables.read.numbers import looks_numeric
 from service.tables.read.plain_numbers import (
-    cells_of,
+    columns_of,
     comma_columns,
     plain_type,
     with_plain_numbers,
@@ -87,6 +87,7 @@ def _read(body: Text, separator: str, reading: Reading, is_aligned: bool) -> Tab
         _pad_header_of_r(head, is_quoted)
     layout = find_layout(head, reading)
     sample = head[layout.start :]
+    firsts = columns_of(sample, layout.width)
     decimal = reading.options.decimal or _certain_mark(sample, separator)
     dialect = Dialect(separator, decimal, is_decimal_fixed=bool(decimal))
 
@@ -94,24 +95,22 @@ def _read(body: Text, separator: str, reading: Reading, is_aligned: bool) -> Tab
     if separator in _REGULAR_SEPARATORS and not is_aligned:
         with suppress(Irregular):
             file = RegularFile(body, starts[layout.start], separator, layout.width, allowance)
-            grid, dialect = _read_regular(file, sample, dialect)
+            grid, dialect = _read_regular(file, firsts, dialect)
     grid = grid or _read_any(Rows(body, separator, allowance, is_aligned), layout)
     table = replace(sheet_table(grid, layout, reading), dialect=dialect)
-    return with_plain_numbers(table, sample, decimal, allowance)
+    return with_plain_numbers(table, firsts, decimal, allowance)
 
 
 def _read_regular(
-    file: RegularFile, sample: list[Row], dialect: Dialect
+    file: RegularFile, firsts: list[list[str]], dialect: Dialect
 ) -> tuple[Grid | None, Dialect]:
     """Plain columns as numbers if all their cells are, and others as text."""
     decimal = dialect.decimal
-    with_commas = comma_columns(sample, file.width, decimal) if file.separator != "," else []
+    with_commas = comma_columns(firsts, decimal) if file.separator != "," else []
     if any(with_commas) and (grid := file.read(with_commas, mark=",")):
         return grid, dialect._replace(decimal=",")
-    types = (plain_type(cells_of(sample, column), decimal) for column in range(file.width))
-    return file.read([each is pl.Float64 for each in types]) or file.read(
-        [False] * file.width
-    ), dialect
+    are_plain = [plain_type(cells, decimal) is pl.Float64 for cells in firsts]
+    return file.read(are_plain) or file.read([False] * file.width), dialect
 
 
 def _certain_mark(sample: list[Row], separator: str) -> str | None:
@@ -169,7 +168,9 @@ def _head(rows: Rows) -> tuple[list[Row], list[int]]:
     for row in islice(rows, MOST_LEADING_ROWS):
         rows.allowance.run.check()
         rows.allowance.check_shape(1, len(row))
-        head.append([cell[:LONGEST_HEAD_CELL] for cell in row] if any(row) else [])
+        if max(map(len, row), default=0) > LONGEST_HEAD_CELL:
+            row = [cell[:LONGEST_HEAD_CELL] for cell in row]
+        head.append(row if any(row) else [])
         starts.append(rows.offset)
         if any(row) and len(head) >= max(min(HEAD_ROWS, HEAD_CELLS // len(row)), TYPICAL_ROWS):
             break

@@ -3,20 +3,20 @@
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import orjson
 import polars as pl
 
-from service.core.kernels.cells import BLANK, FRACTION, OTHER, TEXT, WHOLE, split_records
+from service.core.kernels.cells import BLANK, OTHER, TEXT, WHOLE, split_records
 from service.core.kernels.numerals import UNSURE
-from service.core.types import FLOAT_BYTES, Floats, Ints
+from service.core.types import FLOAT_BYTES, Floats
 from service.tables.allowance import TEXT_CELL_BYTES, Allowance
 from service.tables.read.json_pieces import STRING, WINDOW_BYTES, WINDOWS_AT_ONCE
 from service.tables.read.records import Values, typed
 from service.tables.read.sheet import Irregular
-from service.tables.read.spans import SPAN_BYTES, empty_spans, number_column, text_column
+from service.tables.read.spans import SPAN_BYTES, Cells, empty_spans, number_column
 
 Span = tuple[int, int]
 
@@ -25,7 +25,7 @@ LEAST_MEMBER_BYTES = len('"":0,')
 # What a piece takes while it is read, if its members are as short as can be.
 BYTES_PER_BYTE = 1 + (FLOAT_BYTES + SPAN_BYTES + TEXT_CELL_BYTES) // LEAST_MEMBER_BYTES
 _MEMBER = re.compile(rb"\s*+[{,]\s*+(%b)\s*+:\s*+(?:%b|[-+.\w]++)" % (STRING, STRING))
-_NULL_STARTS = ord("n")
+_START_OF_NULL = ord("n")
 
 
 class FlatRecords(NamedTuple):
@@ -62,11 +62,10 @@ def _flat_records(body: bytes, joint: str, span: Span) -> FlatRecords | None:
     end, n = split_records(text, ord(joint), joined, key_edges, numbers, spans, kinds)
     if end == UNSURE:
         return None
-    spans = spans.reshape(room, len(keys), 2)
+    cells = Cells(text, spans[:n], kinds)
     try:
         columns = {
-            orjson.loads(key): _values(text, numbers[j, :n], spans[:n, j], kinds[j])
-            for j, key in enumerate(keys)
+            orjson.loads(key): _values(cells, j, numbers[j, :n]) for j, key in enumerate(keys)
         }
     except (orjson.JSONDecodeError, Irregular):
         return None
@@ -82,18 +81,19 @@ def _first_keys(body: bytes, start: int, stop: int) -> list[bytes]:
     return keys
 
 
-def _values(text: Ints, numbers: Floats, spans: Ints, kinds: int) -> Values:
+def _values(cells: Cells, column: int, numbers: Floats) -> Values:
     """As `typed` makes of the parsed values."""
+    kinds = int(cells.kinds[column])
     filled = kinds & ~BLANK
+    starts, ends = cells.edges(column)
     if filled == TEXT:
-        return Values(text_column(text, spans, text[spans[:, 0]] != _NULL_STARTS), False)
+        is_present = cells.text.take(starts) != _START_OF_NULL
+        return Values(cells.texts(column, is_present), has_floats=False)
     if not filled or filled & (TEXT | OTHER):
-        return typed(_parsed(text, spans))
-    column = number_column(numbers.copy(), has_gaps=bool(kinds & BLANK))
-    return Values(column.cast(pl.Int128) if filled == WHOLE else column, bool(filled & FRACTION))
-
-
-def _parsed(text: Ints, spans: Ints) -> Any:
-    whole = text.tobytes()
-    cells = map(whole.__getitem__, map(slice, *spans.T.tolist()))
-    return orjson.loads(b"[%b]" % b",".join(cells))
+        text = cells.text.tobytes()
+        spelt = (text[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True))
+        return typed(orjson.loads(b"[%b]" % b",".join(spelt)))
+    series = number_column(numbers.copy(), has_gaps=bool(kinds & BLANK))
+    if filled == WHOLE:
+        return Values(series.cast(pl.Int128), has_floats=False)
+    return Values(series, has_floats=True)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import islice, zip_longest
 
 import polars as pl
 
@@ -13,19 +14,29 @@ from service.tables.table import Table
 
 NumberType = type[pl.Float64 | pl.Int64]
 
-_PLAIN_NUMBER = re.compile(r"(?!0\d)[-+]?(\d++\.?\d*+|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_COMMA_NUMBER = re.compile(r"-?(0|[1-9]\d*+)(,\d++([eE][-+]?\d+)?)?", re.ASCII)
-_DOUBTFUL_COMMA = re.compile(r"-?\d+|-?[1-9]\d{0,2},\d{3}|[1-9],[1-9]", re.ASCII)
-_LONG_CODE = re.compile(r"\d{16,}", re.ASCII)  # a float may change its last digits
-_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d*", re.ASCII)
+
+def _lines_of(pattern: str) -> re.Pattern[str]:
+    """A column's first cells are matched in one call, a line each."""
+    return re.compile(rf"(?:(?:{pattern})\n)++", re.ASCII)
 
 
-def cells_of(sample: list[Row], column: int) -> list[str]:
-    return [row[column] for row in sample if column < len(row) and row[column]]
+_NO_CODE = r"(?![0-9]{16,}+\n)"  # a float may change the last digits of a long one
+_PLAIN_NUMBERS = _lines_of(
+    _NO_CODE + r"(?!0[0-9])[-+]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?+"
+)
+_COMMA_NUMBERS = _lines_of(_NO_CODE + r"-?(?:0|[1-9]\d*+)(?:,\d++(?:[eE][-+]?\d++)?)?")
+_WHOLE_NUMBERS = _lines_of(_NO_CODE + r"(?:0|-?[1-9]\d*+)")
+_DOUBTFUL_COMMAS = _lines_of(r"-?\d+|-?[1-9]\d{0,2},\d{3}|[1-9],[1-9]")
 
 
-def _may_be_numbers(cells: list[str]) -> bool:
-    return bool(cells) and not any(map(_LONG_CODE.fullmatch, cells))
+def columns_of(sample: list[Row], width: int) -> list[list[str]]:
+    """Each column's cells that are not empty."""
+    columns = zip_longest(*sample, [""] * width)
+    return [list(filter(None, cells)) for cells in islice(columns, width)]
+
+
+def _all_are(numbers: re.Pattern[str], cells: list[str]) -> bool:
+    return bool(numbers.fullmatch("\n".join(cells) + "\n"))
 
 
 def plain_type(cells: list[str], decimal: str | None) -> NumberType | None:
@@ -33,42 +44,37 @@ def plain_type(cells: list[str], decimal: str | None) -> NumberType | None:
 
     Where the decimal mark is in doubt, a later 1.234 is refused as a whole number.
     """
-    if not _may_be_numbers(cells):
-        return None
-    is_float = decimal != "," and all(map(_PLAIN_NUMBER.fullmatch, cells))
+    is_float = decimal != "," and _all_are(_PLAIN_NUMBERS, cells)
     if is_float and (decimal == "." or not all(re.match(MAYBE_GROUPED, cell) for cell in cells)):
         return pl.Float64
-    return pl.Int64 if all(map(_WHOLE_NUMBER.fullmatch, cells)) else None
+    return pl.Int64 if _all_are(_WHOLE_NUMBERS, cells) else None
 
 
-def comma_columns(sample: list[Row], width: int, decimal: str | None) -> list[bool]:
+def comma_columns(firsts: list[list[str]], decimal: str | None) -> list[bool]:
     """Those that start with plain numbers, in a file whose cells show a decimal comma and no point.
 
     1,234 might be a thousand, and 1,3 two choices, so neither shows the mark.
     """
-    columns = [cells_of(sample, column) for column in range(width)]
-    are_plain = [
-        _may_be_numbers(cells) and all(map(_COMMA_NUMBER.fullmatch, cells)) for cells in columns
-    ]
+    are_plain = [_all_are(_COMMA_NUMBERS, cells) for cells in firsts]
     has_commas = False
-    for position, cells in enumerate(columns):
+    for position, cells in enumerate(firsts):
         if not are_plain[position]:
             if any("." in cell and looks_numeric(cell) for cell in cells):
-                return [False] * width
+                return []
         elif any("," in cell for cell in cells):
-            are_plain[position] = not all(map(_DOUBTFUL_COMMA.fullmatch, cells))
+            are_plain[position] = not _all_are(_DOUBTFUL_COMMAS, cells)
             has_commas = has_commas or are_plain[position]
-    return are_plain if has_commas and decimal != "." else [False] * width
+    return are_plain if has_commas and decimal != "." else []
 
 
 def with_plain_numbers(
-    table: Table, sample: list[Row], decimal: str | None, allowance: Allowance
+    table: Table, firsts: list[list[str]], decimal: str | None, allowance: Allowance
 ) -> Table:
     """Converts the text columns in which every cell is a plain number or missing."""
     columns = list(table.cells)
     for position, column in enumerate(columns):
         if column.dtype == pl.String:
-            cells = [cell for cell in cells_of(sample, position) if not is_missing(cell)]
+            cells = [cell for cell in firsts[position] if not is_missing(cell)]
             if dtype := plain_type(cells, decimal):
                 columns[position] = _converted(column, dtype, allowance)
     return replace(table, cells=columns)

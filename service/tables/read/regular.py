@@ -20,12 +20,11 @@ from service.tables.read.decimals import cast_numbers
 from service.tables.read.pages import empty_columns, viewed
 from service.tables.read.reading import Text
 from service.tables.read.sheet import Grid, Irregular
-from service.tables.read.spans import SPAN_BYTES, empty_spans, number_column, text_column
+from service.tables.read.spans import SPAN_BYTES, Cells, empty_spans, number_column
 from service.tables.read.unpacking import count_bytes, piece_bytes
 from service.tables.table import Pieces
 
 LONGEST_PIECE = 2**25  # a piece grows until its quotes close; past this, they never do
-_QUOTE = ord('"')
 _NO_NUMBERS = np.empty((0, 0))
 
 
@@ -38,25 +37,6 @@ class _Piece(NamedTuple):
     end: int
     lines: int  # more than its rows, if a quoted cell has a line break
     quotes: int
-
-
-class _Cells(NamedTuple):
-    """Of one piece."""
-
-    text: Ints
-    spans: Ints  # (rows, width, 2)
-    kinds: Ints  # (width,)
-
-    def column(self, position: int) -> pl.Series:
-        """As trimmed text, with null for an empty cell."""
-        spans = self.spans[:, position]
-        starts, ends = spans.T
-        is_quoted = self.text.take(starts, mode="clip") == _QUOTE
-        is_present = ends - starts > 2 * is_quoted
-        column = text_column(self.text, spans, is_present)
-        outermost = self.text.take([starts + is_quoted, ends - is_quoted - 1], mode="clip")
-        may_be_padded = (outermost.view(np.int8) <= ord(" ")) & is_present  # or past ASCII
-        return column.str.strip_chars().replace("", None) if may_be_padded.any() else column
 
 
 class _Part(NamedTuple):
@@ -142,23 +122,23 @@ class RegularFile:
             rows = len(cells.spans)
             # Polars reads the spellings that the kernel leaves, such as +1, .5 and "2".
             for position in np.flatnonzero((places >= 0) & (cells.kinds & TEXT > 0)).tolist():
-                odd = cast_numbers(cells.column(position), mark)
+                odd = cast_numbers(cells.trimmed(position), mark)
                 if odd is None:
                     raise NotNumbers
                 numbers[places[position], first : first + rows] = odd.fill_null(GAP).to_numpy()
-            texts = {j: cells.column(j) for j in np.flatnonzero(places < 0).tolist()}
+            texts = {j: cells.trimmed(j) for j in np.flatnonzero(places < 0).tolist()}
         return _Part(rows, cells.kinds, texts)
 
     def _spell(self, positions: Sequence[int]) -> Pieces:
         all_text = np.full(self.width, -1, np.int32)
         for piece in self.pieces:
             with self._split(piece, ".", all_text, _NO_NUMBERS, 0) as cells:
-                yield self.allowance.run.map(cells.column, positions)
+                yield self.allowance.run.map(cells.trimmed, positions)
 
     @contextmanager
     def _split(
         self, piece: _Piece, mark: str, places: Ints, numbers: Floats, first: int
-    ) -> Iterator[_Cells]:
+    ) -> Iterator[Cells]:
         cell_bytes = SPAN_BYTES + TEXT_CELL_BYTES
         size = 2 * (piece.end - piece.start) + cell_bytes * piece.lines * self.width
         with self.allowance.holding(size), viewed(self.body, piece.start, piece.end) as text:
@@ -168,7 +148,7 @@ class RegularFile:
             rows = split_lines(text, *marks, places, numbers, first, spans, kinds)
             if rows == UNSURE:
                 raise Irregular
-            yield _Cells(text, spans.reshape(-1, self.width, 2)[:rows], kinds)
+            yield Cells(text, spans[:rows], kinds)
 
 
 def _outside_quotes(cuts: list[_Piece]) -> list[_Piece]:

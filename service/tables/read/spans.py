@@ -1,5 +1,7 @@
 """Columns from what the kernels of `core/kernels/cells.py` find: numbers, and spans of text."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
@@ -10,20 +12,43 @@ from service.tables.read.sheet import Irregular
 SPAN_BYTES = 8  # a cell's start and end
 
 
+class Cells(NamedTuple):
+    """Of a piece of text."""
+
+    text: Ints  # its bytes
+    spans: Ints  # (rows, 2 * width): each cell's start and end
+    kinds: Ints  # (width,)
+
+    def texts(self, column: int, is_present: Mask) -> pl.Series:
+        """Without their quotes."""
+        characters, offsets, _ = self._copied(column)
+        return _series(characters, offsets, is_present)
+
+    def trimmed(self, column: int) -> pl.Series:
+        """Without quotes or padding, and with null for an empty cell."""
+        characters, offsets, may_be_padded = self._copied(column)
+        texts = _series(characters, offsets, is_present=offsets[1:] > offsets[:-1])
+        return texts.str.strip_chars().replace("", None) if may_be_padded else texts
+
+    def edges(self, column: int) -> tuple[Ints, Ints]:
+        return self.spans[:, 2 * column], self.spans[:, 2 * column + 1]
+
+    def _copied(self, column: int) -> tuple[Ints, Ints, bool]:
+        starts, ends = self.edges(column)
+        characters = np.empty(np.sum(ends - starts), np.uint8)
+        offsets = np.empty(len(starts) + 1, np.int32)
+        return characters, offsets, copy_cells(self.text, self.spans, column, characters, offsets)
+
+
 def empty_spans(rows: int, width: int) -> Ints:
-    return np.empty((rows * width, 2), np.int32)
+    return np.empty((rows, 2 * width), np.int32)
 
 
-def text_column(text: Ints, spans: Ints, is_present: Mask) -> pl.Series:
-    """The cells at `spans` (rows, 2) in the bytes `text`, without their quotes."""
+def _series(characters: Ints, offsets: Ints, is_present: Mask) -> pl.Series:
     import pyarrow as pa
 
-    spans = np.ascontiguousarray(spans)
-    characters = np.empty(np.sum(spans[:, 1] - spans[:, 0]), np.uint8)
-    offsets = np.empty(len(spans) + 1, np.int32)
-    copy_cells(text, spans, characters, offsets)
     buffers = [np.packbits(is_present, bitorder="little"), offsets, characters]
-    cells = pa.Array.from_buffers(pa.string(), len(spans), list(map(pa.py_buffer, buffers)))
+    cells = pa.Array.from_buffers(pa.string(), len(is_present), list(map(pa.py_buffer, buffers)))
     try:
         cells.validate(full=True)
     except pa.ArrowInvalid:  # it is not UTF-8

@@ -1,14 +1,13 @@
 """From a body as it was sent to plain bytes: gzip, character sets, and pieces of whole lines."""
 
 import codecs
-import gzip
 import io
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from isal import igzip, isal_zlib
 
 from service.core.types import Ints
 from service.errors import Invalid, Malformed
@@ -56,10 +55,10 @@ def as_file(body: Body, allowance: Allowance) -> io.BufferedReader:
 
 def _inflating(body: Body, allowance: Allowance) -> Iterator[bytes]:
     try:
-        with gzip.open(as_file(body, allowance)) as stream:
+        with igzip.open(as_file(body, allowance)) as stream:
             while piece := stream.read(STEP_BYTES):
                 yield piece
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, isal_zlib.IsalError) as error:
         raise Malformed(f"The gzip body is damaged: {error}.") from None
 
 

@@ -3,7 +3,6 @@
 import logging
 import re
 import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 
 import fastexcel
 import polars as pl
+from isal import isal_zlib
 
 from service.errors import Invalid, Malformed, Notice
 from service.phrases import fold, listed, quoted
@@ -33,7 +33,7 @@ from service.tables.table import Table
 _ERRORS = {"Div0": "#DIV/0!", "NA": "#N/A", "Name": "#NAME?"}
 _UNREADABLE = (
     zipfile.BadZipFile,
-    zlib.error,
+    isal_zlib.IsalError,
     EOFError,
     RuntimeError,
     fastexcel.FastExcelError,

@@ -2,12 +2,16 @@
 
 import io
 import re
+import sys
 import zipfile
 from array import array
 from collections.abc import Iterator
-from typing import NamedTuple
+from copy import copy
+from functools import partial
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from isal import isal_zlib
 
 from service.core.kernels.sheet_xml import sheet_extent
 from service.core.types import Floats
@@ -18,7 +22,7 @@ SMALL_AREA = 2_000_000  # cells; a larger sheet must have at least LEAST_DENSITY
 LEAST_DENSITY = 0.01
 CELL_BYTES = 220  # measured: the reader's grid, and a column each of text, floats and booleans
 TEXT_COPIES = 4
-_CHUNK_BYTES = 2**18
+_CHUNK_BYTES = 2**20
 _SHARED_END = re.compile(rb"</(?:\w{1,20}:)?si>")
 _LONGEST_MARKUP = 1000  # bytes: more than a cell's tags, without its text
 
@@ -48,7 +52,7 @@ def workbook_bytes(body: bytes, allowance: Allowance) -> int:
     largest = 0
     for part in parts:
         if part not in shared:
-            extent = _extent(whole_cells(archive, part, allowance), string_lengths)
+            extent = _extent(whole_cells(archive, part, allowance), string_lengths, allowance)
             _check(extent, allowance)
             area = max(extent.rows * extent.columns, extent.filled)
             own_text = part.file_size if area else 0
@@ -60,9 +64,18 @@ def workbook_bytes(body: bytes, allowance: Allowance) -> int:
 def _chunks(
     archive: zipfile.ZipFile, part: zipfile.ZipInfo, allowance: Allowance
 ) -> Iterator[bytes]:
-    with archive.open(part) as xml:
+    # zipfile would stop at the declared size, but the sheet's reader goes on to the stream's end.
+    unbounded = copy(part)
+    unbounded.file_size = sys.maxsize
+    left = part.file_size
+    with archive.open(unbounded) as xml:
+        if part.compress_type == zipfile.ZIP_DEFLATED:  # ISA-L is far faster than zlib
+            cast(Any, xml)._decompressor = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS)
         while chunk := xml.read(_CHUNK_BYTES):
             allowance.run.check()
+            left -= len(chunk)
+            if left < 0:
+                raise zipfile.BadZipFile("a part is longer than it declares")
             yield chunk
 
 
@@ -93,12 +106,15 @@ def _string_lengths(chunks: Iterator[bytes], allowance: Allowance) -> Iterator[i
         length += len(unfinished) - len(rest)
 
 
-def _extent(pieces: Iterator[bytes], string_lengths: Floats) -> _Extent:
+def _extent(pieces: Iterator[bytes], string_lengths: Floats, allowance: Allowance) -> _Extent:
     """The reader lays out every cell up to the farthest, so that one is found."""
     rows = columns = filled = 0
     text_bytes = 0.0
-    for xml in pieces:
-        piece = _Extent(*sheet_extent(np.frombuffer(xml, np.uint8), string_lengths))
+    xml = next(pieces, None)
+    while xml is not None:  # one thread unpacks the next piece while another scans this one
+        scan = partial(sheet_extent, np.frombuffer(xml, np.uint8), string_lengths)
+        xml, found = allowance.run.both(partial(next, pieces, None), scan)
+        piece = _Extent(*found)
         rows = max(rows, piece.rows)
         columns = max(columns, piece.columns)
         filled += piece.filled

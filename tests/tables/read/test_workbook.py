@@ -3,13 +3,14 @@
 import io
 import re
 import zipfile
+import zlib
 from datetime import date, datetime, time
 
 import numpy as np
 import pytest
 
 from service.core.kernels.sheet_xml import sheet_extent
-from service.errors import TooLarge
+from service.errors import Malformed, TooLarge
 from service.tables.read import workbook as reader
 from tests.tables.direct import read, workbook
 
@@ -104,3 +105,24 @@ def test_a_cell_far_from_the_table_is_refused():
             copy.writestr(name, plain.read(name).replace(b'r="B3"', b'r="CV100000"'))
     with pytest.raises(TooLarge, match="6 cells over 100,000 rows and 100 columns"):
         read(far.getvalue(), "xlsx")
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_cells_past_the_declared_end_of_a_part_are_not_loaded(compression):
+    plain = zipfile.ZipFile(io.BytesIO(workbook([["a", "b"], [1, 5], [4, 7]])))
+    with zipfile.ZipFile(lying := io.BytesIO(), "w", compression) as copy:
+        for name in plain.namelist():
+            copy.writestr(name, plain.read(name))
+        sheet = copy.getinfo("xl/worksheets/sheet1.xml")
+        sheet.file_size = 100
+        sheet.CRC = zlib.crc32(plain.read(sheet.filename)[:100])
+    with pytest.raises(Malformed, match="not a readable xlsx"):
+        read(lying.getvalue(), "xlsx")
+
+
+def test_a_damaged_sheet_is_refused():
+    body = workbook(rows(1))
+    start = zipfile.ZipFile(io.BytesIO(body)).getinfo("xl/worksheets/sheet1.xml").header_offset
+    for at in range(start + 60, start + 1000, 97):
+        with pytest.raises(Malformed, match="not a readable xlsx"):
+            read(body[:at] + b"\xff\xff" + body[at + 2 :], "xlsx")
