@@ -10,9 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.kernels import sums as kernels
+from service.core.kernels.codes import SHAVE
 from service.core.kernels.nearest import own_distances
 from service.core.rows import Block, Blocks, Nearest, Points
-from service.core.rows.blocks import ONES, SCREENING_WORK, find_nearest, spans_by_work
+from service.core.rows.blocks import (
+    ONES,
+    SCREENING_WORK,
+    find_nearest,
+    nearest_in_block,
+    spans_by_work,
+)
 from service.core.rows.codebook import Codebook, codebook_for
 from service.core.types import Floats, Ints
 
@@ -79,11 +86,20 @@ def largest(values: Floats, most: int) -> Ints:
     return places[np.argsort(-values[places], kind="stable")[:most]]
 
 
-def relabel(block: Block, checkpoint: Checkpoint, drift: Floats, last_step: int) -> Change:
+def relabel(
+    block: Block,
+    checkpoint: Checkpoint,
+    drift: Floats,
+    last_step: int,
+    newcomers: Floats | None = None,
+) -> Change:
+    """`newcomers` are the places of any centres that had no rows, and whose moves `drift` omits."""
     has_labels = block.step == last_step
+    block.step = block.raw = None  # a cancel below leaves no half-done labels in use
     if not has_labels:
         block.forget_labels()
-    block.step = block.raw = None  # a cancel below leaves no half-done labels in use
+    elif newcomers is not None:
+        _narrow_margins(block, checkpoint, newcomers)
     spans = spans_by_work(block.n, checkpoint.centers, SCREENING_WORK)
     if len(spans) == 1:
         change = _relabel_rows(block, checkpoint, drift, has_labels)
@@ -92,6 +108,14 @@ def relabel(block: Block, checkpoint: Checkpoint, drift: Floats, last_step: int)
         change = reduce(Change.merged, pieces)
     block.step = checkpoint.step
     return change
+
+
+def _narrow_margins(block: Block, checkpoint: Checkpoint, newcomers: Floats) -> None:
+    own = own_distances(block.values, block.labels, checkpoint.centers, checkpoint.manhattan)
+    other = nearest_in_block(block, newcomers, checkpoint.manhattan, None).raw
+    if not checkpoint.manhattan:
+        own, other = np.sqrt(own), np.sqrt(other)
+    np.minimum(block.margins, other * SHAVE - own, out=block.margins)
 
 
 def _relabel_rows(block: Block, checkpoint: Checkpoint, drift: Floats, has_labels: bool) -> Change:
@@ -118,6 +142,13 @@ def labels_of(block: Block, checkpoint: Checkpoint) -> Ints:
         find_nearest(block, centers, manhattan, codebook, block.labels, block.margins)
         block.step = step
     return block.labels
+
+
+def whole_sums(block: Block, checkpoint: Checkpoint) -> Change:
+    rows = np.arange(block.n, dtype=np.int32)
+    labels = labels_of(block, checkpoint)
+    found = kernels.sum_rows(block.values, rows, block.weights, labels, len(checkpoint.centers))
+    return Change(*found, has_totals=True, has_updates=False)
 
 
 def nearest(block: Block, checkpoint: Checkpoint) -> Nearest:

@@ -146,7 +146,7 @@ class Partition:
             block.step = self.checkpoint.step
         self.has_empty, has_cancelled = kernels.review(self.sums, self._peaks)
         if has_cancelled:
-            self._relabel(NO_STEP)
+            self._recount()
         has_settled = bool(shared.counters[HAS_SETTLED]) and not self.has_empty
         return int(shared.counters[N_ITER]), has_settled
 
@@ -170,12 +170,18 @@ class Partition:
             offered = np.concatenate([self._farthest_rows(self.centers, len(empty)), spare])
             candidates = self._as_points(distinct_rows(self._as_points(offered), len(offered)))
             free = block_labels.largest(candidates.nearest(self.centers).raw, len(empty))
-            centers = self.centers.copy()
-            centers[empty[: len(free)]] = candidates.values[free]
-            changed_before = self._changed.copy()
-            if not self.move_to(centers):
+            if not len(free):
                 return
-            self._changed |= changed_before
+            self._place_empty(empty[: len(free)], candidates.rows(free))
+
+    def _place_empty(self, clusters: Ints, places: Floats) -> None:
+        """However far these centres jump, only the rows near where they land are measured again."""
+        self.centers = self.centers.copy()
+        self.centers[clusters] = places
+        self._drift.fill(0)
+        changed_before = self._changed.copy()
+        self._relabel(self.checkpoint.step, places)
+        self._changed |= changed_before
 
     def _as_points(self, values: Floats) -> Points:
         return Points(values, None, self.points.metric, self.points.run)
@@ -209,8 +215,8 @@ class Partition:
         self.sums = np.zeros((k, self.points.d + 2))
         self._peaks = np.zeros((k, 2))
 
-    def _relabel(self, last_step: int) -> None:
-        """Bring the labels and the sums up to date with the centres."""
+    def _relabel(self, last_step: int, newcomers: Floats | None = None) -> None:
+        """Bring the labels and the sums up to date with the centres. See `block_labels.relabel`."""
         self._start_step()
         has_totals = has_updates = False
         for change in self.points.stream(
@@ -219,6 +225,7 @@ class Partition:
             self.checkpoint,
             self._drift,
             last_step,
+            newcomers,
             cells=self.centers.size,
         ):
             if change.has_totals and not has_totals:
@@ -229,4 +236,13 @@ class Partition:
         self.has_empty, has_cancelled = kernels.review(self.sums, self._peaks)
         # A block can lose its labels with the worker that held it. Then all are counted again.
         if (has_totals and has_updates) or has_cancelled:
-            self._relabel(NO_STEP)
+            self._recount()
+
+    def _recount(self) -> None:
+        """Make the sums afresh from the labels."""
+        self._clear_sums()
+        for change in self.points.stream(
+            Change.merged, block_labels.whole_sums, self.checkpoint, cells=self.centers.size
+        ):
+            kernels.add_sums(change.clusters, change.sums, self.sums, self._peaks, self._changed)
+        self.has_empty = not self.masses.all()

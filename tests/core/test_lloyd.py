@@ -123,6 +123,17 @@ def test_no_cluster_is_empty_however_soon_it_stops(kind, metric):
         assert_array_equal(path[-1], found.centers)
 
 
+@pytest.mark.parametrize("metric", [EUCLIDEAN, MANHATTAN])
+@pytest.mark.parametrize("kind", HARD)
+def test_filled_clusters_take_every_row_that_is_now_nearest_to_them(kind, metric):
+    X = HARD[kind](600, 3, 0)
+    partition = Partition(Points(X, None, metric), X[[0, 1, 2, 0, 1, 0]])
+    partition.fill_empty()
+    labels = Points(X, None, metric).nearest(partition.centers).labels
+    assert_array_equal(partition.labels, labels)
+    assert_array_equal(partition.masses, np.bincount(labels))
+
+
 def test_with_too_few_distinct_rows_each_gets_a_cluster():
     X = np.repeat([[1.0], [2.0]], 5, axis=0)
     assert sorted(Lloyd(1, 0)(Points(X, None), np.zeros((4, 1))).masses) == [0, 0, 5, 5]
