@@ -16,18 +16,16 @@ from service.core.types import FLOAT_BYTES, Floats
 LEAST_CLUSTER_ROWS = 4 * BINS  # on average. Fewer are as quickly measured
 CELLS_A_PART = 2**20
 SCALE_ROWS = 64  # whose median offset is a column's scale
-TINY = 1e-300  # keeps a divisor from being 0
+MOST_TIED = 0.08  # the share of those that may equal their cluster's median, in any column
 
 
 class Histograms:
     """Of each cluster's values in each column. A step adds and removes only the rows that moved."""
 
-    def __init__(self, partition: Partition) -> None:
-        self.points = points = cast(Points, partition.points)
-        self.origins = partition.middles.copy()
-        some = slice(None, None, points.n // SCALE_ROWS)
-        offsets = np.abs(points.values[some] - self.origins[partition.labels[some]])
-        self.scales = np.sort(offsets, axis=0)[len(offsets) // 2] + TINY
+    def __init__(self, points: Points, origins: Floats, scales: Floats) -> None:
+        self.points = points
+        self.origins = origins
+        self.scales = scales
         self.counted = np.full(points.n, UNCOUNTED, np.int32)
         self.parts = _parts(points, len(self.origins))
         self.tables = np.zeros((len(self.parts), *self.origins.shape, BINS))
@@ -46,6 +44,20 @@ class Histograms:
         offsets = np.empty(self.origins.shape)
         median_offsets(reduce(add, self.tables), partition.masses.copy(), self.scales, offsets)
         return self.origins + offsets
+
+
+def histograms_of(partition: Partition) -> Histograms | None:
+    """About its `middles`. None if clusters are small, or if many values equal their median: exact
+    steps on those soon come to rest, and estimates would keep stirring the ties."""
+    points = cast(Points, partition.points)
+    origins = partition.middles.copy()
+    if points.n < LEAST_CLUSTER_ROWS * len(origins):
+        return None
+    some = slice(None, None, points.n // SCALE_ROWS)
+    offsets = np.sort(np.abs(points.values[some] - origins[partition.labels[some]]), axis=0)
+    if not offsets[int(MOST_TIED * len(offsets))].all():
+        return None
+    return Histograms(points, origins, scales=offsets[len(offsets) // 2])
 
 
 def _parts(points: Points, k: int) -> list[slice]:

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from service.core import histograms
 from service.core.algorithms import kmedians
-from service.core.histograms import Histograms
+from service.core.histograms import Histograms, histograms_of
 from service.core.metrics import METRICS
 from service.core.partition import Partition
 from service.core.rows import Points
@@ -21,7 +21,7 @@ def test_estimates_follow_the_rows_that_move(d, dtype, monkeypatch):
     X[::100] *= 1e6
     points = Points(X, np.random.default_rng(0).uniform(1, 3, len(X)), METRICS["manhattan"])
     partition = Partition(points, noise(3, d, seed=1) / 2)
-    estimates = Histograms(partition)
+    estimates = histograms_of(partition)
     for _ in range(4):
         exact = kmedians.all_medians(partition)
         assert_allclose(estimates.medians(partition), exact, atol=0.02)
@@ -31,7 +31,9 @@ def test_estimates_follow_the_rows_that_move(d, dtype, monkeypatch):
 def test_a_median_among_many_equal_values_is_not_guessed():
     X = np.column_stack([noise(1000, 1), np.arange(1000) % 3])
     partition = Partition(Points(X, None, METRICS["manhattan"]), np.zeros((1, 2)))
-    assert np.isnan(Histograms(partition).medians(partition)).tolist() == [[False, True]]
+    assert histograms_of(partition) is None
+    estimates = Histograms(partition.points, partition.centers, np.ones(2))
+    assert np.isnan(estimates.medians(partition)).tolist() == [[False, True]]
 
 
 @pytest.mark.parametrize("kind", HARD)
@@ -44,7 +46,7 @@ def test_a_fit_ends_on_exact_medians_and_is_as_good_as_with_no_estimates(kind, m
     estimated = fits()
     for found in estimated:
         assert_array_equal(found.centers, [np.median(X[found.labels == c], 0) for c in range(4)])
-    monkeypatch.setattr(kmedians, "LEAST_CLUSTER_ROWS", np.inf)
+    monkeypatch.setattr(histograms, "LEAST_CLUSTER_ROWS", np.inf)
     assert sum(each.objective for each in estimated) <= 1.01 * sum(
         each.objective for each in fits()
     )

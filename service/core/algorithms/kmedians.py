@@ -8,7 +8,7 @@ import numpy as np
 from service.core.algorithms import kmeans
 from service.core.algorithms.contract import Algorithm, Fit
 from service.core.algorithms.params import LloydParams
-from service.core.histograms import LEAST_CLUSTER_ROWS, Histograms, histograms_memory
+from service.core.histograms import Histograms, histograms_memory, histograms_of
 from service.core.kernels.medians import median_of_rows
 from service.core.lloyd import Ending, Lloyd
 from service.core.momentum import KMEANS_MOMENTUM
@@ -30,7 +30,7 @@ def fit(points: Points, params: LloydParams) -> Fit:
         return kmeans.solve(points, params, recenter=changed_medians).as_fit(State)
     estimates = Estimates()
     solution = kmeans.solve(points, params, recenter=estimates)
-    if solution.partition in estimates.histograms:
+    if estimates.histograms.get(solution.partition):
         solution = _finish(solution)
     return solution.as_fit(State)
 
@@ -76,17 +76,17 @@ class Estimates:
     step, as overlapping ones do, its medians are read from histograms."""
 
     def __init__(self) -> None:
-        self.histograms: WeakKeyDictionary[Partition, Histograms] = WeakKeyDictionary()
+        self.histograms: WeakKeyDictionary[Partition, Histograms | None] = WeakKeyDictionary()
 
     def __call__(self, partition: Partition) -> Floats:
-        k = len(partition.centers)
-        if partition not in self.histograms:
-            is_first_step = partition.middles is partition.centers
-            is_unsettled = not is_first_step and 2 * len(partition.changed) > k
-            if not is_unsettled or partition.points.n < LEAST_CLUSTER_ROWS * k:
-                return changed_medians(partition)
-            self.histograms[partition] = Histograms(partition)
-        estimates = self.histograms[partition].medians(partition)
+        is_first_step = partition.middles is partition.centers
+        is_unsettled = not is_first_step and 2 * len(partition.changed) > len(partition.centers)
+        if is_unsettled and partition not in self.histograms:
+            self.histograms[partition] = histograms_of(partition)
+        histograms = self.histograms.get(partition)
+        if not histograms:
+            return changed_medians(partition)
+        estimates = histograms.medians(partition)
         is_unknown = np.isnan(estimates)
         if not is_unknown.any():
             return estimates

@@ -46,9 +46,8 @@ def follow(
             if cluster == UNCOUNTED:
                 continue
             for j in range(0, d, 8):
-                offsets = load_some(X, i * d + j, d - j) - load_some(
-                    origins, cluster * d + j, d - j
-                )
+                values = load_some(X, i * d + j, d - j)
+                offsets = values - load_some(origins, cluster * d + j, d - j)
                 squashed = offsets / (absolute(offsets) + load_some(scales, j, d - j))
                 store(places, j, squashed * REACH + BINS / 2)
             for j in range(d):

@@ -44,7 +44,8 @@ def search(
     pilot_has_k = len(pilot.centers) == k
     if pilot_has_k and not starts and not could_improve(points, pilot):
         whole = Partition(points, pilot.centers)
-        whole.move_to(lloyd.recenter(whole))
+        whole.middles = lloyd.recenter(whole)  # k-medians keeps those of unchanged clusters
+        whole.move_to(whole.middles)
         if not could_improve(points, whole):  # the sample may have missed some far rows
             return whole
         checkpoint = whole.checkpoint
