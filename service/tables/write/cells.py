@@ -1,5 +1,6 @@
 """The cells that were sent, in the types that an answer gives them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -20,6 +21,9 @@ _SAMPLE_ROWS = 100  # that tell text from numbers before a whole column is parse
 _CODE = r"^\s*(0\d|\+\d{7}|-?\d{16,}\s*$)"  # as a number, it would lose a zero, a plus or digits
 _DAY = r"^\d{4}-\d\d-\d\d$"
 _MOMENT = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{1,6})?$"
+# How cells of a type start. Asking this of one spares most columns several calls to Polars.
+_FLAG = re.compile("true|false", re.IGNORECASE)
+_YEAR = re.compile(r"\d{4}-")
 
 Added = NDArray[Any] | pl.Series  # (n,), in which NaN is an empty cell
 
@@ -83,8 +87,8 @@ def _parsed(labelled: Labelled, position: int, allowance: Allowance) -> pl.Serie
     sample = as_text(
         spread_sample(text.drop_nulls(), _SAMPLE_ROWS), labelled.na_values
     ).drop_nulls()
-    for parse in (_flags, _dates, _moments):
-        if len(sample) and not parse(sample).has_nulls():
+    for start, parse in [(_FLAG, _flags), (_YEAR, _dates), (_YEAR, _moments)]:
+        if len(sample) and start.match(sample[0]) and not parse(sample).has_nulls():
             values = allowance.map(parse, text)
             if values.count() == text.count():
                 return values
@@ -123,7 +127,9 @@ def _within_64_bits(column: pl.Series) -> pl.Series:
 
 def is_whole(column: pl.Series, allowance: Allowance) -> bool:
     """Whether a column of floats is better written as integers."""
-    return column.dtype.is_float() and all(
+    if not column.dtype.is_float() or (len(column) and (column[0] or 0) % 1):
+        return False
+    return all(
         ((cells.abs() < EXACT_IN_FLOATS) & (cells % 1 == 0)).all()
         for cells in allowance.slices(column)
     )
@@ -131,6 +137,8 @@ def is_whole(column: pl.Series, allowance: Allowance) -> bool:
 
 def flattened(frame: pl.DataFrame) -> pl.DataFrame:
     """With JSON text for the values that a spreadsheet's cell cannot hold."""
+    if not any(map(_needs_json, set(frame.dtypes))):
+        return frame
     return frame.with_columns(_as_json(column) for column in frame if _needs_json(column.dtype))
 
 

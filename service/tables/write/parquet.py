@@ -11,6 +11,10 @@ def write_parquet(labelled: Labelled, out: Output) -> None:
     names = labelled.names
     frame = typed_frame(labelled, out.allowance)
     schema = frame.clear().to_arrow().rename_columns(names).schema
-    with parquet.ParquetWriter(out, schema) as writer:
+    # Floats seldom repeat enough to repay a dictionary, which doubles their time.
+    repeating = [
+        name for name, dtype in zip(names, frame.dtypes, strict=True) if not dtype.is_float()
+    ]
+    with parquet.ParquetWriter(out, schema, use_dictionary=repeating) as writer:
         for some in in_slices(frame, out):
             writer.write_table(some.to_arrow().rename_columns(names))

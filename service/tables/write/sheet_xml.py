@@ -17,6 +17,7 @@ LAST_MOMENT = datetime(LAST_YEAR, 12, 31, 23, 59, 59)  # a later one may round t
 
 CELL_XML_BYTES = 100  # at most, beside its text
 ESCAPE_BYTES = 7  # at most, for one byte of text
+_ROW = "row"  # the column of row numbers. The others are named by position
 _DAY_MICROSECONDS = 86_400e6
 _DAY_ZERO = datetime(1899, 12, 31)
 _FALSE_LEAP_DAY = 60  # Excel counts a 29 February 1900
@@ -31,15 +32,21 @@ def column_name(position: int) -> str:
     return str(xl_col_to_name(position))
 
 
-def rows_xml(frame: pl.DataFrame, first_row: int, styles: Mapping[int, int]) -> memoryview:
-    """`first_row` counts from 1. `styles` are by position."""
-    row = pl.lit(pl.int_range(first_row, first_row + frame.height, eager=True).cast(pl.String))
-    cells = []
-    for position, (name, dtype) in enumerate(frame.schema.items()):
+def row_elements(schema: pl.Schema, styles: Mapping[int, int]) -> list[pl.Expr]:
+    """What `rows_xml` makes each row of, in frames of this schema. `styles` are by position."""
+    row = pl.col(_ROW)
+    elements = [pl.format('<row r="{}">', row).alias(_ROW)]
+    for position, (name, dtype) in enumerate(schema.items()):
         style = f' s="{styles[position]}"' if position in styles else ""
         opening = [pl.lit(f'<c r="{column_name(position)}'), row, pl.lit(f'"{style}')]
-        cells.append(pl.concat_str(*opening, _content(pl.col(name), dtype)).alias(name))
-    rows = frame.select(pl.format('<row r="{}">', row).alias("row"), *cells)
+        elements.append(pl.concat_str(*opening, _content(pl.col(name), dtype)).alias(name))
+    return elements
+
+
+def rows_xml(frame: pl.DataFrame, first_row: int, elements: list[pl.Expr]) -> memoryview:
+    """`first_row` counts from 1."""
+    numbers = pl.int_range(first_row, first_row + frame.height, eager=True).cast(pl.String)
+    rows = frame.hstack([numbers.alias(_ROW)]).select(elements)
     xml = io.BytesIO()
     # As CSV with no quotes, spaces stand between the cells, and a null leaves nothing.
     rows.write_csv(
@@ -68,7 +75,7 @@ def _content(cells: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         fits = floats.is_finite() if dtype.is_float() else floats.abs() <= LARGEST_INTEGER
     else:
         return _text(cells)
-    return pl.when(fits).then(_number(numbers)).otherwise(_text(pl.when(~fits).then(cells)))
+    return pl.when(fits).then(_number(numbers)).otherwise(_string(pl.when(~fits).then(cells)))
 
 
 def _number(numbers: pl.Expr) -> pl.Expr:
@@ -84,5 +91,8 @@ def _serial_days(moments: pl.Expr) -> pl.Expr:
 def _text(cells: pl.Expr) -> pl.Expr:
     """Text that looks like the escape of a character has its underscore escaped in turn."""
     text = cells.cast(pl.String).str.replace_all("_(x[0-9A-Fa-f]{4})", "_x005F_${1}")
-    escaped = text.str.replace_many(_ESCAPES)
+    return _string(text.str.replace_many(_ESCAPES))
+
+
+def _string(escaped: pl.Expr) -> pl.Expr:
     return pl.format(' t="inlineStr"><is><t xml:space="preserve">{}</t></is></c>', escaped)

@@ -65,10 +65,13 @@ def in_slices(frame: pl.DataFrame, out: Output) -> Iterator[pl.DataFrame]:
 def row_bytes(frame: pl.DataFrame, allowance: Allowance) -> Ints:
     """Of text and nested values in each row. Text that is stored once counts in every row."""
     sizes = np.zeros(frame.height, np.int64)
-    for column in frame:
-        allowance.run.check()
-        if not column.dtype.is_numeric():
-            sizes += _cell_bytes(column)
+    if pl.String in frame.dtypes:
+        lengths = pl.col(pl.String).str.len_bytes().cast(pl.Int64)
+        sizes += frame.select(pl.sum_horizontal(lengths)).to_series().to_numpy()
+    for name, dtype in frame.schema.items():
+        if dtype.is_nested() or dtype == pl.Binary:
+            allowance.run.check()
+            sizes += _cell_bytes(frame[name])
     return sizes
 
 

@@ -2,6 +2,8 @@
 
 import io
 import re
+from functools import partial
+from typing import IO
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import polars as pl
@@ -11,7 +13,13 @@ from service.errors import TooLarge
 from service.phrases import quoted
 from service.tables.allowance import Allowance
 from service.tables.write.cells import Labelled, flattened, typed_frame
-from service.tables.write.sheet_xml import CELL_XML_BYTES, ESCAPE_BYTES, column_name, rows_xml
+from service.tables.write.sheet_xml import (
+    CELL_XML_BYTES,
+    ESCAPE_BYTES,
+    column_name,
+    row_elements,
+    rows_xml,
+)
 from service.tables.write.slices import Output, in_slices, row_bytes
 
 # Excel's limits.
@@ -51,12 +59,24 @@ def write_workbook(labelled: Labelled, out: Output) -> None:
         is_huge = _most_bytes(frame, out.allowance) > ZIP64_LIMIT
         with book.open(_SHEET, "w", force_zip64=is_huge) as sheet:
             sheet.write(_DIMENSION.sub(extent.encode(), head, count=1))
-            first_row = 2
-            for some in in_slices(frame, out):
-                with out.allowance.holding(_most_bytes(some, out.allowance)):
-                    sheet.write(rows_xml(_as_cells(some, names), first_row, styles))
-                first_row += some.height
+            _write_rows(frame, names, styles, sheet, out)
             sheet.write(end_of_rows + tail)
+
+
+def _write_rows(
+    frame: pl.DataFrame, names: list[str], styles: dict[int, int], sheet: IO[bytes], out: Output
+) -> None:
+    """Each slice's XML is compressed while the next is made."""
+    allowance = out.allowance
+    elements = row_elements(_as_cells(frame.clear(), names).schema, styles)
+    first_row = 2
+    xml = memoryview(b"")
+    for some in in_slices(frame, out):
+        with allowance.holding(len(xml) + _most_bytes(some, allowance)):
+            make = partial(rows_xml, _as_cells(some, names), first_row, elements)
+            xml, _ = allowance.run.both(make, partial(sheet.write, xml))
+        first_row += some.height
+    sheet.write(xml)
 
 
 def _without_rows(names: list[str], frame: pl.DataFrame) -> tuple[ZipFile, dict[int, int]]:

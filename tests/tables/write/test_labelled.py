@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pytest
 
 from service.tables import allowance
 from service.tables.read import unpacking
@@ -42,3 +43,20 @@ def test_pieces_keep_each_row_with_its_label_past_empty_rows_and_a_footer(monkey
     labelled = [f"{row},{i}" for i, row in enumerate(rows)]
     lines = labelled_csv(table, np.arange(40)).decode().splitlines()
     assert lines == ["name,x,y,cluster", *labelled, f"{footer},"]
+
+
+@pytest.mark.parametrize(
+    ("numbers", "spelt"),
+    [
+        ([-1.5], ["-1.5", "=1+1"]),
+        ([-1.5, None], ["-1.5", "=1+1"]),
+        ([-1.5, np.nan], ["-1.5", "-nan"]),
+    ],
+    ids=["a footer", "a gap", "no finite number"],
+)
+def test_what_was_not_read_as_a_number_is_no_formula_among_numbers(numbers, spelt):
+    table = Table(
+        [pl.Series(numbers)], ["x"], is_sheet=True, original=lambda _: [[pl.Series(spelt)]]
+    )
+    lines = labelled_csv(table, np.arange(table.n)).decode().splitlines()
+    assert [line.partition(",")[0] for line in lines] == ["x", "-1.5", f"'{spelt[1]}"]
