@@ -118,18 +118,17 @@ def read_upload(
     ref = upload.ref or options.model_ref
     if ref and not model:
         model = context.registry.get(ref)
-    reading = Reading(options, allowance, _known(options, model))
-    if table:
-        table = settled(table, reading)
+    if table:  # JSON, in which the model settles nothing
+        table = settled(table, Reading(options, allowance))
     elif format and format != "json" and len(body):
-        table = read_table(body, format, reading)
+        table = read_table(body, format, Reading(options, allowance, _known(options, model)))
     if table and vars(options).get("source"):
         raise Invalid("Send rows or name a `source`, not both.")
     return Request(options, table, upload.wanted, allowance, ref, model, upload)
 
 
 def _known(options: ReadOptions, model: Model | None) -> Known:
-    categories = vars(options).get("categorical") or []
+    categories = options.given("categorical").get("categorical", [])
     if not model:
         return Known(categories=categories)
     recipe = model.recipe

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -15,6 +16,8 @@ from service.registry.model import Model
 
 REF_SECONDS = 0.8  # so that a change made on another host is seen within a second
 TOKEN_BYTES = 8
+
+Meanings = dict[str, weakref.ref[Model]]  # by ref. A model that is evicted is not kept alive
 
 
 class Edition(NamedTuple):
@@ -34,8 +37,7 @@ class Cache:
         self._lock = threading.Lock()
         self._models: LRUCache[Edition, _Entry] = LRUCache(most_bytes, lambda entry: entry.size)
         self._loading: dict[Edition, Future[Model]] = {}
-        self._editions: dict[str, Edition] = {}  # by ref
-        self._editions_as_of: object = None
+        self._meanings: tuple[object, Meanings] = None, {}  # and the moment that they hold for
         # Every change rewrites this file, which tells the host's other processes at once.
         self._changed = os.open(data_dir / "changed", os.O_RDWR | os.O_CREAT, 0o666)
         self.announce_change()  # takes its disk block while there is room
@@ -44,24 +46,23 @@ class Cache:
         os.close(self._changed)
 
     def announce_change(self) -> None:
-        self._editions_as_of = None
+        self._meanings = None, {}
         with suppress(OSError):
             os.pwrite(self._changed, os.urandom(TOKEN_BYTES), 0)
 
-    def editions(self) -> dict[str, Edition]:
-        """By ref. Any change replaces the dict, so a late entry in it does no harm."""
+    def meanings(self) -> Meanings:
+        """Any change replaces the dict, so a late entry in it does no harm."""
         moment = os.pread(self._changed, TOKEN_BYTES, 0), time.monotonic() // REF_SECONDS
-        with self._lock:
-            if moment != self._editions_as_of:
-                self._editions = {}
-                self._editions_as_of = moment
-            return self._editions
+        as_of, meanings = self._meanings
+        if moment != as_of:
+            meanings = {}
+            self._meanings = moment, meanings
+        return meanings
 
     def get(self, ref: str) -> Model | None:
-        edition = self.editions().get(ref)
-        with self._lock:
-            entry = self._models.get(edition) if edition else None
-        return entry.model if entry else None
+        """This counts as no use of the model, but each ref in use is loaded about once a second."""
+        meaning = self.meanings().get(ref)
+        return meaning() if meaning else None
 
     def load_once(self, edition: Edition, size: int, load: Callable[[], Model]) -> Model:
         """Threads that ask together share one load, even of a model too large to keep."""

@@ -139,7 +139,7 @@ class Model:
         if traced and self.sketch.rows.max(initial=0) >= traced[0]:
             yield Fault("sketch.rows", "each must be a row that `trace` labels")
 
-    @property
+    @cached_property
     def k(self) -> int:
         return len(self.labels)
 

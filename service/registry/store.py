@@ -3,6 +3,7 @@
 import hashlib
 import re
 import threading
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -88,14 +89,14 @@ class Registry:
 
     def load(self, ref: str) -> Model:
         """The model that the ref means at this moment."""
-        editions = self._cache.editions()
+        meanings = self._cache.meanings()
         row = self.find(ref)
         edition = Edition(row.id, row.edits)
         size = MEMORY_PER_ARTIFACT_BYTE * row.bytes
         model = self._cache.load_once(
             edition, size, lambda: _as_edited(from_artifact(self.artifact(row)), row)
         )
-        editions[ref] = edition
+        meanings[ref] = weakref.ref(model)
         return model
 
     def find(self, ref: str) -> Row:
