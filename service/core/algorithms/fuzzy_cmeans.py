@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from operator import add
 from typing import Annotated, NamedTuple
 
@@ -12,12 +12,14 @@ from service.core.algorithms import kmeans
 from service.core.algorithms.contract import Algorithm, Details, Fit, distance_work
 from service.core.algorithms.params import LloydParams, option
 from service.core.declarations import reals
+from service.core.kernels.fuzzy import TINY, pulls
 from service.core.kernels.steps import with_momentum
-from service.core.kernels.tiles import SQUARED, tiled
+from service.core.kernels.tiles import SQUARED, padded, tiled
 from service.core.lloyd import Ending
 from service.core.matching import spacing
 from service.core.momentum import FUZZY_MOMENTUM
 from service.core.rows import Points, distance_table
+from service.core.rows.blocks import even_spans
 from service.core.states import Soft
 from service.core.trace import Path
 from service.core.types import FLOAT_BYTES, Cost, Floats
@@ -31,9 +33,7 @@ LEAST_TOL = 1e-22  # steps never reach exactly 0
 PLAIN_ITERATIONS = 2  # before the centres have a course to gain momentum along
 CELLS_A_CHUNK = 2**17  # memberships that stay in cache together
 LEAST_CHUNK_ROWS = 256
-TINY = 1e-300  # keeps a divisor from being 0
 USUAL_ITERATIONS = 50  # clear clusters take fewer, and overlapping ones several times more
-ROW_COPIES = 2  # as tiles, and weighted with the weight beside them
 MOST_FUZZINESS = 100
 
 
@@ -61,14 +61,7 @@ class Chunk(NamedTuple):
     """Rows laid out once for all iterations."""
 
     tiles: Floats
-    weighted: Floats  # (rows, d + 1): weight x (row - the solver's origin), and then the weight
-
-    @property
-    def weights(self) -> Floats:
-        return self.weighted[:, -1]
-
-    def squared_distances(self, centers: Floats) -> Floats:
-        return distance_table(SQUARED, self.tiles, centers, len(self.weighted))
+    weights: Floats  # padded to the tiles
 
 
 def fit(points: Points, params: FuzzyParams) -> Fit:
@@ -110,22 +103,17 @@ class Solver:
         self.points = points
         self.start = start
         self.params = params
-        # Sums are taken about the centres' coordinates that are nearest to 0, so that they are as
-        # precise for a cluster beside a very distant one as for one that is itself far out.
-        self.origin = start[np.abs(start).argmin(axis=0), np.arange(points.d)]
         self.closest_at_start = self._closest(start)
         # Distant rows inflate the variance, which alone would end the fit at its first step.
         scale = min(points.moments.variances.mean(), self.closest_at_start or np.inf)
         strictness = STRICTNESS * params.economy**2  # a trial's steps may be that much longer
         self.least_shift = max(params.tol * strictness, LEAST_TOL) * scale
-        size = max(CELLS_A_CHUNK // len(start), LEAST_CHUNK_ROWS)
-        spans = [slice(first, first + size) for first in range(0, points.n, size)]
+        count = math.ceil(points.n / max(CELLS_A_CHUNK // len(start), LEAST_CHUNK_ROWS))
+        spans = even_spans(points.n, count + count % 2 if count > 1 else 1)
         self.chunks = points.run.map(self._lay_out, spans)
 
     def _lay_out(self, rows: slice) -> Chunk:
-        values = self.points.values[rows]
-        weights = self.points.weights[rows, None]
-        return Chunk(tiled(values), np.hstack([(values - self.origin) * weights, weights]))
+        return Chunk(tiled(self.points.values[rows]), padded(self.points.weights[rows]))
 
     def settle(self, fuzziness: float, stop_on_merge: bool) -> tuple[Floats, Ending, Path | None]:
         path = Path(self.start, self.points.run) if self.params.trace else None
@@ -147,17 +135,18 @@ class Solver:
 
     def _means(self, centers: Floats, fuzziness: float) -> Floats:
         """Of all rows, each weighted by its membership to the power of the fuzziness."""
-        work = partial(_weighted_sums, centers, fuzziness)
-        sums = reduce(add, self.points.run.stream(work, self.chunks, cells=centers.size))
-        offsets, weights = sums[:, :-1], sums[:, -1:]
-        return np.where(weights > 0, self.origin + offsets / np.maximum(weights, TINY), centers)
+        parts = self.points.run.stream(
+            lambda chunk: pulls(*chunk, centers, float(fuzziness)), self.chunks, cells=centers.size
+        )
+        sums = reduce(add, parts)
+        return centers + sums[:, :-1] / np.maximum(sums[:, -1:], TINY)
 
     def measure(self, centers: Floats, fuzziness: float) -> tuple[float, float]:
         """The objective, and Bezdek's partition coefficient: the mean squared membership."""
 
         def of_chunk(chunk: Chunk) -> Floats:
-            squared = chunk.squared_distances(centers)
-            nearest, _, shares = _closeness(squared, fuzziness)
+            squared = distance_table(SQUARED, chunk.tiles, centers, len(chunk.weights))
+            nearest, shares = _closeness(squared, fuzziness)
             totals = shares.sum(axis=0)
             objectives = nearest * totals ** (1 - fuzziness)
             squares = np.einsum("ki,ki->i", shares, shares) / totals**2
@@ -174,27 +163,18 @@ class Solver:
         return float(spacing(Points(centers, None, run=self.points.run)).min())
 
 
-def _closeness(squared: Floats, fuzziness: float) -> tuple[Floats, Floats, Floats]:
-    """From (k, n) squared distances, which it overwrites: each row's least, its ratio to each, and
-    the memberships before they are made to sum to 1. No ratio is over 1, so no power overflows."""
+def _closeness(squared: Floats, fuzziness: float) -> tuple[Floats, Floats]:
+    """From (k, n) squared distances, which it overwrites: each row's least, and the memberships
+    before they are made to sum to 1. None is over 1, so no power overflows."""
     squared += TINY
     nearest = squared.min(axis=0)
-    ratios = np.divide(nearest, squared, out=squared)
-    shares = ratios if fuzziness == 2 else ratios ** (1 / (fuzziness - 1))
-    return nearest, ratios, shares
-
-
-def _weighted_sums(centers: Floats, fuzziness: float, chunk: Chunk) -> Floats:
-    """(k, d + 1)."""
-    _, ratios, shares = _closeness(chunk.squared_distances(centers), fuzziness)
-    scale = shares.sum(axis=0) ** -fuzziness
-    shares *= ratios  # a share to the power of the fuzziness is the share times its ratio
-    shares *= scale
-    return np.asarray(shares @ chunk.weighted)
+    shares = np.divide(nearest, squared, out=squared)
+    shares **= 1 / (fuzziness - 1)
+    return nearest, shares
 
 
 def _memberships(squared: Floats, fuzziness: float) -> Floats:
-    _, _, shares = _closeness(squared, fuzziness)
+    _, shares = _closeness(squared, fuzziness)
     return np.asarray(shares / shares.sum(axis=0))
 
 
@@ -203,7 +183,7 @@ def cost(points: Points, params: FuzzyParams) -> Cost:
     iterations = min(USUAL_ITERATIONS, params.most_iterations)
     start = kmeans.search_cost(points, params)
     return Cost(
-        memory=start.memory + ROW_COPIES * FLOAT_BYTES * points.n * (points.d + 1),
+        memory=start.memory + FLOAT_BYTES * points.n * (points.d + 2),
         work=start.work + distance_work(2 * iterations * points.n * params.k, points),
     )
 

@@ -1,0 +1,24 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from service.core.kernels.fuzzy import pulls
+from service.core.kernels.tiles import padded, tiled
+from tests.hard import HARD
+
+
+@pytest.mark.parametrize("fuzziness", [1.0001, 1.01, 1.25, 1.5, 1.7, 2.0, 3.0, 100.0])
+def test_pulls_are_those_of_the_formula(fuzziness):
+    for kind in HARD:
+        X = HARD[kind](301, 5, 0)
+        weights = np.random.default_rng(0).lognormal(size=len(X))
+        centers = np.vstack([X[:2], X[2:12].reshape(2, 5, 5).mean(1), X[0] + 1e6 * np.ptp(X)])
+        offsets = X - centers[:, None]
+        squared = (offsets**2).sum(2) + 1e-300
+        shares = (squared.min(0) / squared) ** (1 / (fuzziness - 1))
+        pulled = (shares / shares.sum(0)) ** fuzziness * weights
+
+        sums = pulls(tiled(X), padded(weights), centers, fuzziness)
+        assert_allclose(sums[:, -1], pulled.sum(1), rtol=1e-10, atol=1e-290)
+        errors = np.abs(sums[:, :-1] - np.einsum("ki,kij->kj", pulled, offsets))
+        assert (errors <= 1e-10 * np.einsum("ki,kij->kj", pulled, np.abs(offsets)) + 1e-290).all()
