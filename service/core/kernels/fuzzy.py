@@ -57,7 +57,7 @@ def _two_to(_: Any, lanes: Any) -> Any:
 
 @inner
 def _power(x: Any, power: float) -> Any:
-    """For x >= 0, and a result of at most 1."""
+    """For x >= 0 and a result of at most 1. Any x under 1e-308 counts as about that."""
     whole = _exponent(x * math.sqrt(2))
     rest = x * _two_to(0.0 - whole)
     s = (rest - 1.0) / (rest + 1.0)
