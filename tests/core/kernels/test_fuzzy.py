@@ -12,7 +12,8 @@ def test_pulls_are_those_of_the_formula(fuzziness):
     for kind in HARD:
         X = HARD[kind](301, 5, 0)
         weights = np.random.default_rng(0).lognormal(size=len(X))
-        centers = np.vstack([X[:2] + 1e-6 * np.ptp(X), X[2:12].reshape(2, 5, 5).mean(1), X[0] + 10 * np.ptp(X)])
+        near, far = X[:2] + 1e-6 * np.ptp(X), X[0] + 10 * np.ptp(X)
+        centers = np.vstack([near, X[2:12].reshape(2, 5, 5).mean(1), far])
         offsets = X - centers[:, None]
         squared = (offsets**2).sum(2) + 1e-300
         shares = (squared.min(0) / squared) ** (1 / (fuzziness - 1))
