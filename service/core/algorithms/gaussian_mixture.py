@@ -114,7 +114,8 @@ class Search:
 def fit(points: Points, params: MixtureParams) -> Fit:
     points, about_weights = _with_capped_weights(points)
     forms = _forms(points, params)
-    candidates = points.fit_each(Search(points, params, forms).try_form, forms)
+    # The richest form takes longest, so it starts first.
+    candidates = points.fit_each(Search(points, params, forms).try_form, forms[::-1])[::-1]
     em, found = min(candidates, key=lambda each: each.bic)
     least_gain = LEAST_GAIN[params.effort]
     found = em.settle(found, least_gain, params.most_iterations)

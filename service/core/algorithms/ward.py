@@ -8,7 +8,7 @@ from service.core.agglomeration import PASSES, agglomerate
 from service.core.algorithms.bisecting import ClusterTree, TreeNode
 from service.core.algorithms.contract import Algorithm, Fit, distance_work
 from service.core.algorithms.params import KParams
-from service.core.exemplars import Exemplars, label_by_nearest
+from service.core.exemplars import Exemplars, label_by_nearest, scan_memory
 from service.core.lloyd import Lloyd
 from service.core.neighbors import Tree, search_memory, tree_cost
 from service.core.rows import Nearest, Points, count_distinct, merge_equal
@@ -21,6 +21,7 @@ SUMMARY_GROUPS = {"fast": 2**10, "balanced": 2**12, "thorough": 2**14}  # at lea
 GROUPS_A_CLUSTER = 4
 ROWS_A_GROUP = 4  # in the samples that are held at once to place the groups
 SEEDED_TOGETHER = 80  # groups. Fewer make steps so short that a second thread only waits
+MOST_VISITED = 0.5  # of the groups. A k-d tree that skips fewer is slower than the float32 screen
 SUMMARY_LLOYD = Lloyd(max_iter=3, least_shift=0)
 LEAF_COPIES = 4  # kept for predict, merged, and as the clusters that are left, before and after
 LEAF_BYTES = 256  # its nodes, and what each round works out
@@ -36,7 +37,7 @@ class Ward:
         self.notices = []
         groups = _summary_size(points, params)
         if groups:
-            self.exemplars, self.leaf_of_row = _summary(points, groups)
+            self.exemplars, self.leaf_of_row, self.is_scanned = _summary(points, groups)
             means = points.cluster_means(self.leaf_of_row)
             leaves = Points(means, np.bincount(self.leaf_of_row, points.weights), run=points.run)
             message = (
@@ -47,6 +48,8 @@ class Ward:
         else:
             leaves, self.leaf_of_row, _ = merge_equal(points)
             self.exemplars = leaves.values.copy()
+            self.is_scanned = False
+        self.leaves = leaves
         self.dendrogram = agglomerate(leaves)
 
     def cut(self, k: int) -> Fit:
@@ -54,11 +57,11 @@ class Ward:
         nodes, leaf_labels = np.unique(self.dendrogram.cut(k), return_inverse=True)
         leaf_labels = leaf_labels.astype(np.int32)
         labels = leaf_labels[self.leaf_of_row]
-        centers = points.cluster_means(labels)
+        centers = self.leaves.cluster_means(leaf_labels)
         raw = points.raw_to_own(labels, centers)
         inertias = np.bincount(labels, raw * points.weights)
         return Fit(
-            state=Exemplars(centers, self.exemplars, leaf_labels, radius=np.inf),
+            state=Exemplars(centers, self.exemplars, leaf_labels, np.inf, self.is_scanned),
             params=replace(self.params, k=k),
             objective=float(inertias.sum()),
             details=ClusterTree(self._tree(nodes, np.bincount(labels), inertias)),
@@ -97,15 +100,21 @@ def _summary_size(points: Points, params: KParams) -> int:
     return 0 if is_exact else groups
 
 
-def _summary(points: Points, groups: int) -> tuple[Floats, Ints]:
-    """The centres of a rough k-means, and each row's nearest, found just as predict finds it."""
+def _summary(points: Points, groups: int) -> tuple[Floats, Ints, bool]:
+    """The centres of a rough k-means, each row's nearest, and whether that was found by measuring
+    them all. Predict finds it in the same way."""
     # Unweighted, since a sample by weight might hold too few rows.
     distinct = Points(merge_equal(points).points.values, None, run=points.run)
     centers = two_level_start(distinct, groups, SUMMARY_LLOYD, SEEDED_TOGETHER)
     tree = Tree(Points(centers, None, run=points.run))
-    nearest = label_by_nearest(tree, np.arange(groups, dtype=np.int32), points, np.inf)
+    visiting_all = tree.work_of(len(tree.tiles) * groups)
+    is_scanned = tree.search_work(2, points.run) > MOST_VISITED * visiting_all
+    if is_scanned:
+        nearest = points.nearest(centers).labels
+    else:
+        nearest = label_by_nearest(tree, np.arange(groups, dtype=np.int32), points, np.inf)
     is_used = np.bincount(nearest, minlength=groups) > 0
-    return centers[is_used], (is_used.cumsum(dtype=np.int32) - 1)[nearest]
+    return centers[is_used], (is_used.cumsum(dtype=np.int32) - 1)[nearest], is_scanned
 
 
 def cost(points: Points, params: KParams) -> Cost:
@@ -115,6 +124,7 @@ def cost(points: Points, params: KParams) -> Cost:
     distances = PASSES * leaves**2
     if groups:
         memory += tree_cost(points.n, points.d).memory + search_memory(points.n, 1)
+        memory += scan_memory(groups, points.d)
         memory += LEAF_COPIES * FLOAT_BYTES * ROWS_A_GROUP * groups * points.d
         distances += groups * points.n
     return Cost(memory, distance_work(distances, points))

@@ -15,12 +15,13 @@ from service.core.matching import Matching, match_centers
 from service.core.metrics import Metric
 from service.core.mixture.covariances import diagonals
 from service.core.rows import Nearest, Points
-from service.core.rows.blocks import BLOCK_CELLS, EXACT_WORK, ROW_WORK, even_spans
+from service.core.rows.blocks import EXACT_WORK, ROW_WORK, even_spans
 from service.core.run import Run
 from service.core.states import Move, Soft, State
 from service.core.types import Floats, Ints
 from service.errors import Fault
 
+CHUNK_CELLS = 2**18  # of rows and their odds. With fewer, threads wait more for the GIL
 STEEPEST = 1e170  # a whitener is 1 over a deviation, whose square float64 must hold
 
 
@@ -117,6 +118,6 @@ class Gaussians(Soft):
 
 def chunk_spans(points: Points, k: int, height: int) -> list[slice]:
     """Rows whose odds stay in cache, and whose work is short enough to be cancelled."""
-    in_cache = BLOCK_CELLS // (k + points.d)
+    in_cache = CHUNK_CELLS // (k + points.d)
     in_time = EXACT_WORK // (k * height * (points.d + ROW_WORK))
     return even_spans(points.n, math.ceil(points.n / max(min(in_cache, in_time), DOUBLES)))

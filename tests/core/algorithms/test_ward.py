@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -83,6 +85,15 @@ def test_the_fitted_rows_are_predicted_as_they_were_labelled(is_summary, kind):
     found = fit(X, "ward", k=9)
     assert len(set(found.labels)) == 9
     assert_array_equal(found.clustering.assign(Dataset(X), Run()).labels, found.labels)
+
+
+@pytest.mark.parametrize(("d", "is_scanned"), [(2, False), (12, True)])
+def test_groups_are_scanned_where_a_tree_would_skip_few(d, is_scanned):
+    X = noise(11_000, d)
+    found = fit(X, "ward", k=5, effort="fast")
+    assert found.state.is_scanned == is_scanned
+    either = replace(found.state, is_scanned=not is_scanned)
+    assert_array_equal(either.assign(found.rows.sample.points).labels, found.labels)
 
 
 def test_a_summary_keeps_the_exact_clusters_and_a_few_distant_rows():
