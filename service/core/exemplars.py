@@ -8,13 +8,14 @@ import numpy as np
 
 from service.core.declarations import places, reals
 from service.core.kernels.lanes import SINGLES
+from service.core.kernels.searches import NO_ROW
 from service.core.matching import Matching
 from service.core.metrics import Metric
-from service.core.neighbors import NO_ROW, Tree, search_memory, tree_cost
+from service.core.neighbors import Tree, search_memory, tree_cost
 from service.core.rows import Nearest, Points
 from service.core.run import Run
 from service.core.states import Move, State
-from service.core.types import Floats, Ints
+from service.core.types import Floats, Ints, Mask
 
 
 @dataclass(frozen=True)
@@ -80,9 +81,11 @@ class Exemplars(State):
         return majorities
 
 
-def label_by_nearest(tree: Tree, labels: Ints, points: Points, radius: float) -> Ints:
+def label_by_nearest(
+    tree: Tree, labels: Ints, points: Points, radius: float, among: Mask | None = None
+) -> Ints:
     """For each of `points`, the label of the tree's nearest row within the radius, or -1."""
-    nearest = tree.nearest(Tree(points), 1, points.run, radius).rows[:, 0]
+    nearest = tree.nearest(Tree(points), 1, points.run, radius, among).rows[:, 0]
     return np.where(nearest == NO_ROW, np.int32(-1), labels.take(nearest, mode="clip"))
 
 

@@ -7,10 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from service.core.kernels import searches
 from service.core.kernels.graph import number_components, unite_pairs
 from service.core.kernels.lanes import DOUBLES
-from service.core.kernels.radius import group_leaves, link_neighbors, weigh_neighbors
+from service.core.kernels.radius import (
+    NONE,
+    find_roots,
+    first_members,
+    group_leaves,
+    link_neighbors,
+    number_by_appearance,
+    weigh_neighbors,
+)
+from service.core.kernels.searches import LONGEST_LIST, NO_ROW, nearest_rows, sort_heaps
 from service.core.kernels.splits import split_nodes
 from service.core.kernels.tiles import padded, tiled
 from service.core.kernels.tree import (
@@ -27,9 +35,7 @@ from service.core.rows import Points
 from service.core.rows.blocks import even_spans
 from service.core.rows.points import gathered
 from service.core.run import Run
-from service.core.types import Cost, Floats, Ints
-
-NO_ROW = np.iinfo(np.int32).max
+from service.core.types import Cost, Floats, Ints, Mask
 
 TASK_TILES = 64  # tiles of queries that a thread takes at a time
 COPIED_TILES = 2**12  # that a thread takes where their rows are only copied
@@ -92,6 +98,10 @@ class Tree:
         count = SHARES_A_THREAD * Run.threads
         return self.batches_of(max(math.ceil(len(self.tiles) / count), TASK_TILES))
 
+    def span_of(self, tiles: range) -> tuple[int, int]:
+        """Where these tiles' rows start and stop."""
+        return tiles.start * DOUBLES, min(tiles.stop * DOUBLES, len(self.order))
+
     def unsorted(self, by_tree_order: Ints, run: Run) -> Ints:
         """Back in the order of the rows as they were given."""
         result = np.empty_like(by_tree_order)
@@ -115,16 +125,25 @@ class Tree:
             steps += most_steps - int(cursor[STEPS_LEFT])
         return steps
 
-    def nearest(self, queries: "Tree", count: int, run: Run, radius: float = np.inf) -> Neighbors:
+    def nearest(
+        self,
+        queries: "Tree",
+        count: int,
+        run: Run,
+        radius: float = np.inf,
+        among: Mask | None = None,
+    ) -> Neighbors:
         """Each query's nearest rows within the raw radius. Ties go to the lower row number.
 
-        The queries come as a tree so that each tile of them lies close together.
+        The queries come as a tree so that each tile of them lies close together. `among` marks, in
+        tree order, the only rows that count.
         """
         found = _no_neighbors(len(queries.order), count, radius)
+        numbers = self.order if among is None else np.where(among, self.order, np.int32(NO_ROW))
 
         def search(tiles: range) -> None:
             some = rows_of(tiles)
-            heaps, _ = self._nearest_heaps(queries, tiles, count, radius, self.order, run)
+            heaps, _ = self._nearest_heaps(queries, tiles, count, radius, numbers, run)
             _sort(heaps, run)
             found.rows[queries.order[some]] = heaps.rows
             found.raw[queries.order[some]] = heaps.raw
@@ -156,16 +175,16 @@ class Tree:
         values = queries.values[rows_of(tiles)]
         heaps = _no_neighbors(len(values), count, radius)
         arguments = numbers, values, queries.tiles[tiles.start : tiles.stop], *heaps
-        return heaps, self.walk(searches.nearest_rows, range(len(tiles)), run, *arguments)
+        return heaps, self.walk(nearest_rows, range(len(tiles)), run, *arguments)
 
-    def are_dense(self, weights: Floats, radius: float, enough: float, run: Run) -> Ints:
-        """Which rows have enough weight within the raw radius, their own included.
+    def are_dense(self, weights: Floats | None, radius: float, enough: float, run: Run) -> Mask:
+        """Which rows, in tree order, have enough weight within the raw radius, their own included.
 
         Where that takes many rows, large nodes first bound the weight from both sides. Smaller
         ones are opened only for the rows that those bounds leave undecided.
         """
         n = len(self.order)
-        weights = padded(gathered(weights, self.order, run))
+        weights = padded(np.ones(n) if weights is None else gathered(weights, self.order, run))
         node_weights = node_sums(self.nodes, weights)
         given = self.tiles, radius, weights, node_weights, float(enough)
 
@@ -186,25 +205,38 @@ class Tree:
             inside = np.where(is_sparse | (inside >= enough), float(enough), 0.0)
             unopened_rows //= REFINEMENT
         weigh(inside, unopened_rows=0)
-        return self.unsorted(((inside >= enough) & ~is_sparse)[:n], run)
+        return np.asarray((inside >= enough) & ~is_sparse)[:n]
 
-    def components(self, radius: float, run: Run) -> Ints:
-        """A number for each set of rows that steps within the raw radius connect, by first row."""
-        groups = np.empty(len(self.order), np.uint32)
-        parents = np.empty(len(self.order), np.int32)
-        joined = np.zeros(len(self.nodes), np.int32)
-        given = self.tiles, radius, groups, parents
+    def components(self, among: Mask, radius: float, run: Run) -> Ints:
+        """A number for each set of rows that steps within the raw radius connect, by first row.
+
+        `among` marks, in tree order, the only rows that count. The others get -1.
+        """
+        n = len(self.order)
+        by_leaf = np.packbits(np.pad(among, (0, -n % DOUBLES)), bitorder="little")
+        members = by_leaf.view(f"<u{DOUBLES // 8}").astype(np.uint32)
+        firsts = first_members(self.nodes, members)
+        groups = np.empty(n, np.uint32)
+        parents = np.full(n, NONE, np.int32)
+        joined = (firsts == NONE).astype(np.int32)
+        components = np.empty(n, np.int32)
+        given = self.tiles, radius, members
 
         def group(tiles: range) -> None:
-            group_leaves(tiles.start, tiles.stop, self.values, self.manhattan, *given)
+            group_leaves(
+                tiles.start, tiles.stop, self.values, self.manhattan, *given, groups, parents
+            )
 
-        run.map(group, self.shares)
-        run.map(lambda tiles: self.walk(link_neighbors, tiles, run, *given, joined), self.shares)
-        components = number_components(parents)
-        first_rows = np.full(components.max() + 1, NO_ROW, np.int32)
-        np.minimum.at(first_rows, components, self.order)
-        numbers = first_rows.argsort().argsort().astype(np.int32)
-        return self.unsorted(gathered(numbers, components, run), run)
+        def link(tiles: range) -> None:
+            self.walk(link_neighbors, tiles, run, *given, firsts, groups, parents, joined)
+
+        def find(tiles: range) -> None:
+            find_roots(*self.span_of(tiles), parents, self.order, components)
+
+        for step in (group, link, find):
+            run.map(step, self.shares)
+        number_by_appearance(components)
+        return components
 
     def afford_search(self, count: int, run: Run, radius: float = np.inf) -> None:
         """Raises if finding its own rows' nearest would be past the limit on work."""
@@ -248,12 +280,12 @@ def _no_neighbors(queries: int, count: int, radius: float) -> Neighbors:
 
 def _sort(heaps: Neighbors, run: Run) -> None:
     queries, count = heaps.rows.shape
-    if count <= searches.LONGEST_LIST:  # they are in order
+    if count <= LONGEST_LIST:  # they are in order
         return
     step = max(CALL_CELLS // (count * ROW_OVERHEAD), 1)
     for first in range(0, queries, step):
         run.check()
-        searches.sort_heaps(heaps.rows[first : first + step], heaps.raw[first : first + step])
+        sort_heaps(heaps.rows[first : first + step], heaps.raw[first : first + step])
 
 
 def connected(sources: Ints, targets: Ints, run: Run) -> Ints:

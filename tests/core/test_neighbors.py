@@ -8,8 +8,9 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from service.core import neighbors
+from service.core.kernels.searches import NO_ROW
 from service.core.metrics import EUCLIDEAN, MANHATTAN
-from service.core.neighbors import NO_ROW, Tree, connected, search_memory, tree_cost
+from service.core.neighbors import Tree, connected, search_memory, tree_cost
 from service.core.rows import Points
 from service.core.run import Run
 from service.core.types import Cost
@@ -51,7 +52,7 @@ def count_steps(monkeypatch):
 
 @on_hard_rows
 @in_both_metrics
-@pytest.mark.parametrize(("d", "count"), [(1, 1), (2, 120), (9, 7)])
+@pytest.mark.parametrize(("d", "count"), [(1, 1), (2, 120), (3, 280), (9, 7)])
 def test_nearest_rows_are_those_of_a_full_sort(name, metric, d, count, calls):
     rows = HARD[name](350, d, 0)
     X, queries = rows[:300], rows[270:]
@@ -74,9 +75,22 @@ def test_dense_rows_and_components_are_those_of_all_pairs(name, metric, d, calls
     for radius in radii(raw):
         within = (raw <= radius) @ weights
         enough = np.quantile(within, 0.5, method="lower")
-        assert_array_equal(tree.are_dense(weights, radius, enough, Run()), within >= enough)
-        expected = sparse.csgraph.connected_components(sparse.csr_array(raw <= radius))[1]
-        assert_array_equal(tree.components(radius, Run()), expected)
+        is_dense = within >= enough
+        assert_array_equal(tree.are_dense(weights, radius, enough, Run()), is_dense[tree.order])
+        for among in (np.full(len(X), True), is_dense, X[:, 0] > X[0, 0]):
+            links = sparse.csr_array(raw[among][:, among] <= radius)
+            expected = np.full(len(X), -1)
+            expected[among] = sparse.csgraph.connected_components(links)[1]
+            assert_array_equal(tree.components(among[tree.order], radius, Run()), expected)
+
+
+@on_hard_rows
+def test_rows_that_do_not_count_are_passed_over(name):
+    X = HARD[name](300, 2, 0)
+    among = np.random.default_rng(0).random(300) < 0.2
+    expected = np.where(among, plain_raw(X, X, EUCLIDEAN), np.inf).argsort(kind="stable")[:, :3]
+    tree = tree_of(X)
+    assert_array_equal(tree.nearest(tree, 3, Run(), among=among[tree.order]).rows, expected)
 
 
 @pytest.mark.parametrize("radius", [0.003, 0.006, 0.05])
@@ -88,13 +102,13 @@ def test_threads_that_share_a_forest_find_the_components_of_all_links(radius, mo
     expected = sparse.csgraph.connected_components(graph, directed=False)[1]
     tree = tree_of(X)
     for _ in range(10):
-        assert_array_equal(tree.components(radius**2, Run()), expected)
+        assert_array_equal(tree.components(np.full(len(X), True), radius**2, Run()), expected)
 
 
 def test_linking_within_a_wide_radius_takes_a_few_steps_a_row(monkeypatch):
     steps = count_steps(monkeypatch)
     X = np.random.default_rng(0).random((40_000, 2))
-    assert not tree_of(X).components(0.1, Run()).any()
+    assert not tree_of(X).components(np.full(len(X), True), 0.1, Run()).any()
     assert sum(steps) < 8 * len(X)
 
 
@@ -122,7 +136,7 @@ def test_weighing_half_of_all_rows_takes_near_linear_work(monkeypatch):
     [
         lambda tree, run: tree.nearest(tree_of(np.zeros((1, 2000))), 1, run),
         lambda tree, run: tree.are_dense(np.ones(4000), 1e3, 5, run),
-        lambda tree, run: tree.components(1e3, run),
+        lambda tree, run: tree.components(np.full(4000, True), 1e3, run),
     ],
 )
 def test_a_search_is_cancelled_within_one_tile(search, monkeypatch):
@@ -147,7 +161,7 @@ def test_estimates_are_close_to_the_work_and_memory_spent(name, d, monkeypatch):
     def cluster():
         tree = tree_of(X)
         tree.are_dense(np.ones(5000), 1.0, 5, Run())
-        tree.components(1.0, Run())
+        tree.components(np.full(5000, True), 1.0, Run())
         return tree
 
     peak = traced_peak(cluster, tries=3)

@@ -17,6 +17,7 @@ EPS_DISTANCES = 100_000  # to neighbours, over all the rows that `eps` is chosen
 EPS_ROWS = (8, 2_000)  # the least and the most of those rows
 FENCE = 1.5  # interquartile ranges above the upper quartile: Tukey's. A wider one joins groups
 LEAST_FENCE = 1.2  # times the upper quartile, for evenly spaced rows
+LEAST_CORE_SHARE = 0.8  # of a tree's rows. Fewer are quicker to search in a tree of their own
 MOSTLY = 0.5  # of the weight. More noise than this gets a warning
 
 
@@ -38,20 +39,30 @@ def fit(points: Points, params: RadiusParams) -> Fit:
     eps = params.eps or _eps_from_data(points, tree, min_samples)
     radius = points.metric.to_raw(eps)
     tree.afford_search(min(min_samples, USUAL_MIN_SAMPLES), points.run, radius)
-    is_core = tree.are_dense(points.weights, radius, min_samples, points.run)
-    cores = points.take(np.flatnonzero(is_core))
-    others = points.take(np.flatnonzero(~is_core))
-
-    labels = np.full(points.n, -1, np.int32)
-    if cores.n:
-        core_tree = Tree(cores) if others.n else tree
-        labels[is_core] = core_tree.components(radius, points.run)
-    if cores.n and others.n:  # a border row joins its nearest core row
-        labels[~is_core] = label_by_nearest(core_tree, labels[is_core], others, radius)
+    cores = tree.are_dense(points.given_weights, radius, min_samples, points.run)
+    labels, is_core = _clusters(points, tree, cores, radius)
 
     params = replace(params, eps=eps, min_samples=min_samples)
     advice = f"Raise `eps` ({eps:g}) or lower `min_samples`, a weight."
     return fit_with_noise(points, labels, params, kept=is_core, radius=radius, advice=advice)
+
+
+def _clusters(points: Points, tree: Tree, cores: Mask, radius: float) -> tuple[Ints, Mask]:
+    """The labels, and which rows are core. `cores` says that in tree order."""
+    labels = np.full(points.n, -1, np.int32)
+    if not cores.any():
+        return labels, cores
+    in_tree: Ints | slice = slice(None)
+    if np.count_nonzero(cores) < LEAST_CORE_SHARE * points.n:
+        in_tree = np.flatnonzero(tree.unsorted(cores, points.run))
+        tree = Tree(points.take(in_tree))
+        cores = np.full(len(in_tree), True)
+    labels[in_tree] = tree.components(cores, radius, points.run)
+    is_core = labels >= 0
+    others = np.flatnonzero(~is_core)
+    if len(others):  # a border row joins its nearest core row
+        labels[others] = label_by_nearest(tree, labels[in_tree], points.take(others), radius, cores)
+    return labels, is_core
 
 
 def fit_with_noise(
@@ -77,7 +88,7 @@ def fit_with_noise(
 
 
 def about_noise(points: Points, labels: Ints, is_assigned: bool, advice: str) -> list[Notice]:
-    share = np.average(labels < 0, weights=points.weights)
+    share = np.average(labels < 0, weights=points.given_weights)
     if share <= MOSTLY:
         return []
     fate = (
@@ -112,8 +123,8 @@ def _spread_sample(points: Points, tree: Tree, size: int) -> Points:
 
 
 def cost(points: Points, params: RadiusParams) -> Cost:
-    """One tree of all rows, and one each of the core rows and the others. The searches are not
-    counted: their work is known only once the tree is built."""
+    """One tree of all rows, and at most one each of the core rows and the others. The searches are
+    not counted: their work is known only once the tree is built."""
     memory, work = tree_cost(points.n, points.d)
     count = min(params.min_samples or USUAL_MIN_SAMPLES, points.n)
     for_eps = 0 if params.eps else search_memory(EPS_ROWS[0], count)

@@ -13,10 +13,14 @@ from scipy import sparse
 
 from service.core.density.spanning import TINY
 from service.core.kernels.graph import WIDTH
-from service.core.kernels.layout import lowest_columns, move_nodes
+from service.core.kernels.lanes import MULTIPLIES_BYTES, SINGLES
+from service.core.kernels.layout import STRANGERS, lowest_columns, move_nodes, neighbors_by_codes
+from service.core.kernels.searches import NO_ROW
+from service.core.kernels.tiles import aligned
 from service.core.neighbors import Tree, search_memory, tree_cost
 from service.core.rows import Block, Points
 from service.core.rows.blocks import SCREENING_WORK, even_spans
+from service.core.rows.codebook import LEAST_ROWS, MOST_FEATURES, Codebook
 from service.core.run import Run
 from service.core.types import Cost, Floats, Ints
 
@@ -32,7 +36,7 @@ POWER_STEPS = 3  # towards the principal axes. They are only a start, so rough o
 START_SPREAD = 1.0  # the deviation along the first axis. Forces fade past a distance of about 1
 JITTER = 1e-3  # so that no two rows start in one place, and every dimension is in use
 EPOCHS = 150
-NEGATIVE_SAMPLES = 8  # rows drawn at random, that push a row in each epoch
+SPARE_DRAWS = 2**15  # each epoch's strangers start at a random one of so many, in one long draw
 REPULSION = 8.0  # over the pull. Less leaves near groups joined, and more breaks groups up
 GATHERING = 0.3  # of the epochs: the push starts at nothing, so that groups gather first
 FIRST_RATE = 1.5  # falls to 0. Past 2, a step would overshoot by more than it mends
@@ -52,15 +56,18 @@ class Graph(NamedTuple):
 def lay_out(points: Points, rng: np.random.Generator) -> tuple[Floats, Graph]:
     """Two or more distinct rows' (n, WIDTH) places, and their graph."""
     centered = _centered(points)
-    graph = _graph(points, centered)
+    graph, places = points.run.both(
+        lambda: _graph(points, centered), lambda: _start(centered, rng, points.run)
+    )
     weights = graph.weights
-    edges = weights.indptr.astype(np.int32), weights.indices.astype(np.int32), weights.data
-    places = _start(centered, rng, points.run)
-    for elapsed in np.arange(EPOCHS) / EPOCHS:
+    targets = np.pad(weights.indices.astype(np.int32), (0, 7))
+    edges = weights.indptr.astype(np.int32), targets, weights.data
+    drawn = rng.integers(points.n, size=points.n * STRANGERS + SPARE_DRAWS, dtype=np.int32)
+    for epoch, first in enumerate(rng.integers(SPARE_DRAWS, size=EPOCHS)):
         points.run.check()
-        drawn = rng.integers(points.n, size=(points.n, NEGATIVE_SAMPLES), dtype=np.int32)
+        elapsed = epoch / EPOCHS
         repulsion = REPULSION * min(elapsed / GATHERING, 1)
-        move_nodes(*edges, drawn, repulsion, FIRST_RATE * (1 - elapsed), places)
+        move_nodes(*edges, drawn[first:], repulsion, FIRST_RATE * (1 - elapsed), places)
     return places, graph
 
 
@@ -87,27 +94,56 @@ def _graph(points: Points, centered: Floats) -> Graph:
         tree = Tree(points)
         neighbors = tree.nearest(tree, count + 1, points.run).rows[:, 1:]
     else:
-        neighbors = _nearest_by_products(centered, count, points.run)
+        neighbors = _nearest_others(centered, count, points.run)
     last = np.ascontiguousarray(neighbors[:, :CORE_NEIGHBORS][:, -1])
     cores = np.maximum(points.raw_to_own(last, points.rows(slice(None))), TINY)
     return Graph(neighbors, cores, edge_weights(neighbors, cores))
 
 
-def _nearest_by_products(values: Floats, count: int, run: Run) -> Ints:
-    """Each row's nearest others. Rows that tie within float32's rounding may change places."""
+def _nearest_others(values: Floats, count: int, run: Run) -> Ints:
+    """For each row. Rows that tie within float32's rounding may change places."""
+    n, d = values.shape
+    neighbors = np.full((n, count), NO_ROW, np.int32)
+    if MULTIPLIES_BYTES and n >= LEAST_ROWS and d <= MOST_FEATURES:
+        _search_by_codes(values, neighbors, run)
+    _search_by_products(values, np.flatnonzero(neighbors[:, 0] == NO_ROW), neighbors, run)
+    return neighbors
+
+
+def _search_by_codes(values: Floats, neighbors: Ints, run: Run) -> None:
+    """Leaves out the rows that bytes are too coarse for."""
+    n, d = values.shape
+    codes = np.zeros((n, (d + -d % SINGLES) // 4), np.int32)
+    scales = np.empty((3, n), np.float32)
+    excess = np.empty(n, np.int32)
+
+    def encode_rows(some: slice) -> None:
+        book = Codebook(values[some].astype(np.float64), origin=np.zeros(d))
+        codes[some], scales[:, some], excess[some] = book.codes, book.scales, book.excess
+
+    run.map(encode_rows, even_spans(n, math.ceil(n / TASK_ROWS)))
+    given = values, np.arange(n, dtype=np.int32), codes, scales, excess, neighbors
+    firsts = [*range(0, n - SINGLES, SINGLES), n - SINGLES]  # the last two tiles may overlap
+    run.map(lambda first: neighbors_by_codes(first, *given), firsts)
+
+
+def _search_by_products(values: Floats, rows: Ints, neighbors: Ints, run: Run) -> None:
+    if not len(rows):
+        return
     n, d = values.shape
     half_squares = np.einsum("ij,ij->i", values, values) / 2
-    neighbors = np.empty((n, count), np.int32)
 
     def search(some: slice) -> None:
-        scores = values[some] @ values.T
+        asking = rows[some]
+        scores = values[asking] @ values.T
         np.subtract(half_squares, scores, out=scores)  # rises with the distance
-        np.fill_diagonal(scores[:, some], np.inf)
-        lowest_columns(scores, neighbors[some])
+        scores[np.arange(len(asking)), asking] = np.inf
+        found = np.empty((len(asking), neighbors.shape[1]), np.int32)
+        lowest_columns(scores, found)
+        neighbors[asking] = found
 
-    rows = max(min(TASK_ROWS, TASK_SCORES // n, SCREENING_WORK // (n * d)), 1)
-    run.map(search, even_spans(n, math.ceil(n / rows)))
-    return neighbors
+    task_rows = max(min(TASK_ROWS, TASK_SCORES // n, SCREENING_WORK // (n * d)), 1)
+    run.map(search, even_spans(len(rows), math.ceil(len(rows) / task_rows)))
 
 
 def edge_weights(neighbors: Ints, cores: Floats) -> sparse.csr_array:
@@ -136,7 +172,8 @@ def _start(centered: Floats, rng: np.random.Generator, run: Run) -> Floats:
         places = (centered @ axes).astype(np.float64)
     places = np.pad(places, [(0, 0), (0, WIDTH - places.shape[1])])
     places *= START_SPREAD / places.std(axis=0).max()
-    return np.ascontiguousarray(places + rng.normal(0, JITTER, places.shape))
+    jitter = rng.normal(0, JITTER, places.shape)
+    return np.add(places, jitter, out=aligned(len(places), WIDTH, np.float64))
 
 
 def smoothed(labels: Ints, weights: sparse.csr_array, run: Run) -> Ints:
@@ -165,10 +202,10 @@ def _winners(votes: sparse.csr_array) -> Ints:
 
 
 def layout_cost(n: int, d: int, manhattan: bool) -> Cost:
-    copies = (4 + 8) * n * d  # centred, and at most all the blocks on their way there
+    copies = (4 + 8) * n * d  # centred, and at most all the blocks on their way there or to bytes
     if manhattan:
         search = tree_cost(n, d).memory + search_memory(n, NEIGHBORS + 1)
     else:
         search = 4 * Run.threads * min(TASK_SCORES, TASK_ROWS * n)
-    steps = EPOCHS * n * (2 * NEIGHBORS + NEGATIVE_SAMPLES)
+    steps = EPOCHS * n * (2 * NEIGHBORS + STRANGERS)
     return Cost(copies + search + EDGE_BYTES * NEIGHBORS * n, float(n * n * d + STEP_WORK * steps))

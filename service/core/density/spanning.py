@@ -11,8 +11,14 @@ import numpy as np
 
 from service.core.kernels.graph import number_components
 from service.core.kernels.lanes import DOUBLES
-from service.core.kernels.spanning import NONE, REACH, join_components, link_listed, link_nearest
-from service.core.kernels.tree import START, STOP
+from service.core.kernels.spanning import (
+    NONE,
+    choose_sources,
+    components_of_nodes,
+    join_components,
+    link_listed,
+    link_nearest,
+)
 from service.core.neighbors import TASK_TILES, Neighbors, Tree, rows_of, search_memory, tree_cost
 from service.core.rows import Points
 from service.core.rows.points import gathered
@@ -52,14 +58,15 @@ def spanning_tree(points: Points, min_samples: int) -> SpanningTree:
     counts = gathered(counts, tree.order, run)
     listed, cores = _list_neighbors(tree, counts, min_samples, count, run)
     ends, reaches = Boruvka(tree, listed, cores, run).edges()
-    rising = reaches.argsort()
-    run.check()
+    dimension, rising = run.both(
+        lambda: min(_dimension(listed.raw, points), _broad_dimension(tree, points)), reaches.argsort
+    )
     return SpanningTree(
         ends=gathered(tree.order, gathered(ends, rising, run).ravel(), run).reshape(-1, 2),
         reaches=gathered(reaches, rising, run),
         cores=tree.unsorted(cores, run),
         min_samples=min_samples,
-        dimension=min(_dimension(listed.raw, points), _broad_dimension(tree, points)),
+        dimension=dimension,
     )
 
 
@@ -165,52 +172,32 @@ class Boruvka:
         reaches = np.empty(self.n - 1)
         while self.count > 1:
             first = self.n - self.count
-            self._find_links()
-            sources = self._join()
-            added = slice(first, first + len(sources))
-            ends[added, 0] = sources
-            ends[added, 1] = self.targets[sources]
-            reaches[added] = self.links[sources, REACH]
+            parents = np.arange(self.count, dtype=np.int32)
+            linked = self._sources(), self.components, self.targets, self.links
+            self.count -= join_components(*linked, parents, ends[first:], reaches[first:])
+            self.components = gathered(number_components(parents), self.components, self.run)
         return ends, reaches
 
-    def _find_links(self) -> None:
-        """Afterwards each component's shortest link is among its rows' links."""
+    def _sources(self) -> Ints:
+        """For each component, the row whose link is its shortest."""
         limits = np.full(self.count, NO_LIMIT)
+        sources = np.full(self.count, NONE, np.int32)
         shared = self.cores, self.components, self.targets, self.links, limits
+        node_components = components_of_nodes(self.tree.nodes, self.components)
+        own = self.tree.tiles, node_components, self.floors, self.bounds
 
         def consult_lists(tiles: range) -> None:
-            start, stop, _ = rows_of(tiles).indices(self.n)
-            link_listed(start, stop, *self.listed, *shared)
-
-        self.run.map(consult_lists, self.tree.shares)
-        own = self.tree.tiles, self._node_components(), self.floors, self.bounds
+            link_listed(*self.tree.span_of(tiles), *self.listed, *shared)
 
         def search(tiles: range) -> None:
             self.tree.walk(link_nearest, tiles, self.run, *own, *shared)
 
-        self.run.map(search, self.tree.shares)
+        def choose(tiles: range) -> None:
+            choose_sources(*self.tree.span_of(tiles), self.components, self.links, limits, sources)
 
-    def _node_components(self) -> Ints:
-        """For each node of the k-d tree, the component that holds all its rows, or NONE."""
-        by_leaf = self.components.reshape(-1, DOUBLES)
-        firsts = by_leaf[:, 0]
-        is_mixed = (by_leaf != firsts[:, None]).any(axis=1)
-        runs = np.cumsum(is_mixed | (firsts != np.roll(firsts, 1)))  # of leaves that are all alike
-        first = self.tree.nodes[:, START] // DOUBLES
-        last = (self.tree.nodes[:, STOP] - 1) // DOUBLES
-        is_whole = (runs[first] == runs[last]) & ~is_mixed[first]
-        return np.where(is_whole, firsts[first], np.int32(NONE))
-
-    def _join(self) -> Ints:
-        """Returns the rows whose links became edges."""
-        parents = np.arange(self.count, dtype=np.int32)
-        sources = np.full(self.count, NONE, np.int32)
-        join_components(self.components, self.links, self.targets, parents, sources)
-        self.run.check()
-        self.components = gathered(number_components(parents), self.components, self.run)
-        used: Ints = sources[sources != NONE]
-        self.count -= len(used)
-        return used
+        for step in (consult_lists, search, choose):
+            self.run.map(step, self.tree.shares)
+        return sources
 
 
 def spanning_cost(points: Points, min_samples: int) -> Cost:

@@ -184,7 +184,7 @@ def _ward_cuts(places: Points, counts: list[int]) -> list[Cut]:
         labels = np.unique(dendrogram.cut(parts), return_inverse=True)[1]
         return _scored(places, labels.astype(np.int32))
 
-    return places.run.map(cut_into, counts)
+    return [cut_into(parts) for parts in counts]  # short calls, which two threads would slow
 
 
 def _scored(places: Points, labels: Ints) -> Cut:

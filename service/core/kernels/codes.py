@@ -114,7 +114,7 @@ def encode(centers: Matrix, origin: Vector, codes: OutIndexTable, scales: OutSin
 
 
 @inner
-def _multiply(
+def multiply_codes(
     codes: Array, tile: Array, others: Array, excess: Array, among: Array, out: Array
 ) -> None:
     """Lay `codes` across the tile, and fill `out` with their products with `others[among]`."""
@@ -264,7 +264,7 @@ def nearest_by_codes(
             i = as_int(rows[min(start + lane, last)])
             later = as_int(rows[min(start + lane + ROWS_AHEAD, last)])
             _encode(X, i, later, origin, offset, codes, scales, lane)
-        _multiply(codes, tile, center_codes, excess, among, bounds)
+        multiply_codes(codes, tile, center_codes, excess, among, bounds)
         _bound(scales, center_scales, among, rounding, bounds, notes)
         _judge(scales, center_scales, rounding, notes)
         _shortlist(bounds, among, notes, lists, counts)

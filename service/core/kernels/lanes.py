@@ -27,6 +27,7 @@ MULTIPLIES_BYTES = "+avx512vnni" in _features  # four times as fast as it does f
 
 # The lanes of two vectors of eight, taken in turns: their first halves, and their second halves.
 _INTERLEAVED = ([0, 8, 1, 9, 2, 10, 3, 11], [4, 12, 5, 13, 6, 14, 7, 15])
+_ALTERNATE = (list(range(0, 16, 2)), list(range(1, 16, 2)))  # their even lanes, and their odd
 
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
@@ -331,19 +332,15 @@ def eight_of(_: Any, value: Any) -> Any:
     return lanes(value), generate
 
 
-def _added_in_pairs(builder: Any, vector: Any, down_to: int) -> Any:
-    while (count := vector.type.count) > down_to:
-        halves = (_shuffle(builder, vector, vector, list(range(i, count, 2))) for i in (0, 1))
-        vector = builder.fadd(*halves)
-    return vector
-
-
 @intrinsic
 def total(_: Any, lanes: Any) -> Any:
     """The lanes' sum, by pairs of neighbours, as NumPy adds."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        vector = _added_in_pairs(builder, values[0], down_to=1)
+        vector = values[0]
+        while (count := vector.type.count) > 1:
+            halves = (_shuffle(builder, vector, vector, list(range(i, count, 2))) for i in (0, 1))
+            vector = builder.fadd(*halves)
         return builder.extract_element(vector, ir.IntType(32)(0))
 
     return lanes.dtype(lanes), generate
@@ -361,14 +358,18 @@ def shifted(_: Any, earlier: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def totals_of_eights(_: Any, array: Any, offset: Any) -> Any:
-    """The `total` of each of eight successive runs of eight values."""
+def squared_lengths(_: Any, vectors: Any) -> Any:
+    """Of a tuple of eight vectors of eight, in a lane each."""
 
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        vector = builder.load(_address(context, builder, array, values[0], values[1], 64), align=4)
-        return _added_in_pairs(builder, vector, down_to=8)
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        sums = [builder.fmul(each, each) for each in cgutils.unpack_tuple(builder, values[0])]
+        while len(sums) > 1:
+            pairs = zip(sums[::2], sums[1::2], strict=True)
+            halves = ([_shuffle(builder, *pair, half) for half in _ALTERNATE] for pair in pairs)
+            sums = [builder.fadd(*each) for each in halves]
+        return sums[0]
 
-    return Lanes(array.dtype, 8)(array, types.intp), generate
+    return vectors.dtype(vectors), generate
 
 
 def _folding(combine: Callable[..., Any]) -> Any:

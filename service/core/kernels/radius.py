@@ -10,6 +10,7 @@ from service.core.kernels.compiler import (
     Array,
     Hashes,
     IndexTable,
+    Indices,
     Matrix,
     OutHashes,
     OutIndices,
@@ -52,6 +53,7 @@ from service.core.kernels.tree import (
 )
 
 UNKNOWN = -1  # as a root
+NONE = -1  # as a row or a component
 
 
 @inner
@@ -168,17 +170,18 @@ def group_leaves(
     manhattan: bool,
     tiles: Tiles,
     radius: float,
+    members: Hashes,
     groups: OutHashes,
     parents: OutIndices,
 ) -> None:
-    """Give each row its *group*: the rows of its leaf that steps within that leaf connect it to.
+    """Give each member its *group*: the members that steps within their leaf connect it to.
 
-    Its parent is the first of them.
+    Its parent is the first of them. `members` has a set for each leaf.
     """
     out = aligned(DOUBLES, DOUBLES, np.float64)
     for number in range(first_tile, stop_tile):
         first = number * DOUBLES
-        left = lanes_before(len(X), first)
+        left = as_int(members[number])
         while left:
             leader = lowest_bit(left)
             group = newest = 1 << leader
@@ -191,12 +194,27 @@ def group_leaves(
                     group |= left & _rows_near(out, X, row, first, manhattan, radius)
                 newest = group & ~before
             left &= ~group
-            members = group
-            while members:
-                member = as_index(first + lowest_bit(members))
-                members &= members - 1
-                groups[member] = group
-                parents[member] = first + leader
+            rest = group
+            while rest:
+                row = as_index(first + lowest_bit(rest))
+                rest &= rest - 1
+                groups[row] = group
+                parents[row] = first + leader
+
+
+@kernel
+def first_members(nodes: IndexTable, members: Hashes) -> Array:
+    """The first member among each node's rows, or NONE."""
+    firsts = np.empty(len(nodes), np.int32)
+    for node in range(len(nodes) - 1, -1, -1):
+        start = as_int(nodes[node, START])
+        if nodes[node, RIGHT]:
+            left = firsts[node + 1]
+            firsts[node] = firsts[nodes[node, RIGHT]] if left == NONE else left
+        else:
+            own = as_int(members[start // DOUBLES])
+            firsts[node] = start + lowest_bit(own) if own else NONE
+    return firsts
 
 
 @inner
@@ -212,20 +230,28 @@ def _lanes_under(root: int, first: int, lanes: int, groups: Array, parents: Arra
 
 
 @inner
-def _shared_root(nodes: Array, node: int, groups: Array, parents: Array, joined: Array) -> int:
-    """The root of all the node's rows, or UNKNOWN if they are not known to have the same one."""
-    start = as_int(nodes[node, START])
+def _shared_root(
+    nodes: Array,
+    node: int,
+    members: Array,
+    firsts: Array,
+    groups: Array,
+    parents: Array,
+    joined: Array,
+) -> int:
+    """The root of all the node's members, or UNKNOWN if they are not known to have the same one."""
     right = nodes[node, RIGHT]
     if joined[node]:
-        return find_root(parents, start)
+        return find_root(parents, as_int(firsts[node]))
     if right and not (joined[node + 1] and joined[right]):
         return UNKNOWN
-    root = find_root(parents, start)
+    root = find_root(parents, as_int(firsts[node]))
     if right:
-        if find_root(parents, as_int(nodes[right, START])) != root:
+        if firsts[right] != NONE and find_root(parents, as_int(firsts[right])) != root:
             return UNKNOWN
     else:
-        others = lanes_before(as_int(nodes[node, STOP]), start)
+        start = as_int(nodes[node, START])
+        others = as_int(members[start // DOUBLES])
         while others:
             row = start + lowest_bit(others)
             others &= ~as_int(groups[row])
@@ -244,14 +270,16 @@ def link_neighbors(
     manhattan: bool,
     tiles: Tiles,
     radius: float,
+    members: Hashes,
+    firsts: Indices,
     groups: Hashes,
     parents: OutIndices,
     joined: OutIndices,
 ) -> None:
     """Unite each group with those of earlier leaves that come within the radius.
 
-    `joined` marks the nodes whose rows are known to be all in one component. Threads share it and
-    the forest: what either says stays true, so a stale reading only costs time.
+    `joined` marks the nodes whose members are known to be all in one component. Threads share it
+    and the forest: what either says stays true, so a stale reading only costs time.
     """
     out = aligned(DOUBLES, DOUBLES, np.float64)
     while has_tile(cursor):
@@ -260,11 +288,13 @@ def link_neighbors(
         while has_node(cursor):
             node = pop(cursor)
             start = as_int(nodes[node, START])
-            if start >= first:
+            lanes = as_int(members[cursor[TILE]])
+            if not lanes or start >= first or firsts[node] == NONE:
                 continue
-            lanes = lanes_reaching(tile, radius, boxes, node, manhattan)
-            lanes &= lanes_before(len(X), first)
-            root = _shared_root(nodes, node, groups, parents, joined) if lanes else UNKNOWN
+            lanes &= lanes_reaching(tile, radius, boxes, node, manhattan)
+            if not lanes:
+                continue
+            root = _shared_root(nodes, node, members, firsts, groups, parents, joined)
             if root != UNKNOWN:  # a lane has nothing to gain from its own component
                 lanes &= ~_lanes_under(root, first, lanes, groups, parents)
             if not lanes:
@@ -276,14 +306,38 @@ def link_neighbors(
             _measure_lanes(tiles[start // DOUBLES], tile, lanes, manhattan, out)
             while lanes:
                 leader = first + lowest_bit(lanes)
-                members = lanes & as_int(groups[leader])
-                lanes &= ~members
+                group = lanes & as_int(groups[leader])
+                lanes &= ~group
                 near = as_int(0)
-                while members:
-                    row = first + lowest_bit(members)
-                    members &= members - 1
+                while group:
+                    row = first + lowest_bit(group)
+                    group &= group - 1
                     near |= _rows_near(out, X, row, start, manhattan, radius)
+                near &= as_int(members[start // DOUBLES])
                 while near:
                     other = start + lowest_bit(near)
                     near &= ~as_int(groups[other])
                     unite(parents, leader, other)
+
+
+@kernel
+def number_by_appearance(roots: OutIndices) -> None:
+    """Replace each root by its component's number, counting up as they appear. NONE stays."""
+    numbers = np.empty(len(roots), np.int32)
+    for root in range(len(numbers)):
+        numbers[root] = NONE
+    count = 0
+    for row in range(len(roots)):
+        if roots[row] != NONE:
+            root = as_index(roots[row])
+            if numbers[root] == NONE:
+                numbers[root] = count
+                count += 1
+            roots[row] = numbers[root]
+
+
+@kernel
+def find_roots(first: int, stop: int, parents: OutIndices, order: Indices, out: OutIndices) -> None:
+    """For these rows of the tree, put the root or NONE where `order` says."""
+    for row in range(first, stop):
+        out[as_index(order[row])] = NONE if parents[row] == NONE else find_root(parents, row)

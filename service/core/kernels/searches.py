@@ -51,6 +51,7 @@ from service.core.kernels.tree import (
     spend,
 )
 
+NO_ROW = np.iinfo(np.int32).max
 LONGEST_LIST = 256  # neighbours. For more, a heap is faster
 STALE_ROWS = 4  # pass before the bounds are read again, which must wait for the lists
 
@@ -91,7 +92,7 @@ def sort_heaps(rows: OutIndexTable, raws: OutMatrix) -> None:
 
 
 @inner
-def _insert(raws: Array, rows: Array, lane: int, raw: float, row: int) -> None:
+def insert(raws: Array, rows: Array, lane: int, raw: float, row: int) -> None:
     """Put a row in a lane's list, eight places at a time and with no branch. The last drops out.
 
     Each place passes on the farther of its own row and the new one, and takes what it is passed
@@ -131,7 +132,8 @@ def nearest_rows(
 ) -> None:
     """Keep each query's nearest rows in `rows` and `raws`, both (queries, count).
 
-    The tree's rows go by these `numbers`. `raws` starts at the radius, and `rows` above any number.
+    The tree's rows go by these `numbers`, and any with NO_ROW is passed over. `raws` starts at the
+    radius, and `rows` at NO_ROW.
     """
     count = rows.shape[1]
     length = count if 1 < count <= LONGEST_LIST else 0
@@ -164,15 +166,16 @@ def nearest_rows(
                 if row % STALE_ROWS == 0 or not length:
                     limits = load(bounds, 0)
                 near = lanes_within(load(out, (row - start) * DOUBLES) * (1 - SLACK), limits)
-                spend(cursor, popcount(near))
                 number = numbers[as_index(row)]
+                near = 0 if number == NO_ROW else near
+                spend(cursor, popcount(near))
                 while near:
                     lane = lowest_bit(near)
                     near &= near - 1
                     query = first + lane
                     raw = distance(queries, query, X, row, manhattan)
                     if length:
-                        _insert(list_raws, list_rows, lane, raw, number)
+                        insert(list_raws, list_rows, lane, raw, number)
                         bounds[as_index(lane)] = list_raws[as_index(lane), as_index(length - 1)]
                     elif _is_farther(raws[query, 0], rows[query, 0], raw, number):
                         _replace_farthest(raws[query], rows[query], count, raw, number)

@@ -10,16 +10,19 @@ no lock: any value that they leave is some link's reach, and so only prunes what
 
 import numpy as np
 
+from service.core.kernels.atomics import read, replace
 from service.core.kernels.compiler import (
     Array,
     IndexTable,
     Indices,
     Matrix,
+    OutIndexTable,
     OutIndices,
     OutMatrix,
     OutVector,
     Tiles,
     Vector,
+    as_index,
     as_int,
     inner,
     kernel,
@@ -89,6 +92,23 @@ def link_listed(
                     _offer(row, other, max(raw, cores[row], cores[other]), raw, targets, links)
         if links[row, REACH] < limits[own]:
             limits[own] = links[row, REACH]
+
+
+@kernel
+def components_of_nodes(nodes: IndexTable, components: Indices) -> Array:
+    """For each node of the k-d tree, the component that holds all its rows, or NONE."""
+    found = np.empty(len(nodes), np.int32)
+    for node in range(len(nodes) - 1, -1, -1):
+        start = as_index(nodes[node, START])
+        right = nodes[node, RIGHT]
+        differences = 0
+        if right:
+            differences = found[node + 1] ^ found[right] | (found[right] == NONE)
+        else:
+            for lane in range(DOUBLES):
+                differences |= components[start + as_index(lane)] ^ components[start]
+        found[node] = NONE if differences else components[start]
+    return found
 
 
 @inner
@@ -168,21 +188,49 @@ def link_nearest(
 
 
 @kernel
-def join_components(
-    components: Indices, links: Matrix, targets: Indices, parents: OutIndices, sources: OutIndices
+def choose_sources(
+    start: int, stop: int, components: Indices, links: Matrix, limits: Vector, sources: OutIndices
 ) -> None:
-    """Unite each component with the other end of its shortest link, in the forest `parents`.
+    """Put in `sources` the row of each component's shortest link, the lowest of a tie.
 
-    `sources` starts as NONE. It gets the row of each such link, unless that would close a cycle.
+    It starts as NONE, and threads share it.
     """
-    for row in range(len(targets)):
-        if targets[row] != NONE:
-            best = as_int(sources[components[row]])
-            if best == NONE or _is_shorter(links[row, REACH], links[row, RAW], links, best):
-                sources[components[row]] = row
+    for row in range(start, stop):
+        reach = links[row, REACH]
+        own = components[row]
+        while reach <= limits[own]:
+            best = read(sources, own)
+            if best != NONE:
+                is_tie = reach == links[best, REACH] and links[row, RAW] == links[best, RAW]
+                if not (row < best if is_tie else _is_shorter(reach, links[row, RAW], links, best)):
+                    break
+            if replace(sources, own, best, row):
+                break
+
+
+@kernel
+def join_components(
+    sources: Indices,
+    components: Indices,
+    targets: Indices,
+    links: Matrix,
+    parents: OutIndices,
+    ends: OutIndexTable,
+    reaches: OutVector,
+) -> int:
+    """Unite each component with the other end of its source's link, in the forest `parents`.
+
+    Each such link becomes an edge, unless it would close a cycle. Returns how many do.
+    """
+    count = 0
     for component in range(len(sources)):
+        source = as_index(sources[component])
         ours = find_root(parents, component)
-        theirs = find_root(parents, as_int(components[targets[sources[component]]]))
-        if ours == theirs:
-            sources[component] = NONE
-        parents[max(ours, theirs)] = min(ours, theirs)
+        theirs = find_root(parents, as_int(components[as_index(targets[source])]))
+        if ours != theirs:
+            parents[max(ours, theirs)] = min(ours, theirs)
+            ends[count, 0] = source
+            ends[count, 1] = targets[source]
+            reaches[count] = links[source, REACH]
+            count += 1
+    return count

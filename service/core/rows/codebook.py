@@ -17,10 +17,10 @@ MOST_FEATURES = 2**16  # the products of longer codes could overflow an int32
 class Codebook:
     """(k, d) centres with their codes, made once for all blocks. For squared distance only."""
 
-    def __init__(self, centers: Floats) -> None:
+    def __init__(self, centers: Floats, origin: Floats | None = None) -> None:
         k, d = centers.shape
         self.centers = centers
-        self.origin = centers.mean(axis=0)
+        self.origin = centers.mean(axis=0) if origin is None else origin
         self.codes = np.zeros((k, (d + -d % SINGLES) // 4), np.int32)
         self.scales = np.empty((3, k), np.float32)
         encode(centers, self.origin, self.codes, self.scales)

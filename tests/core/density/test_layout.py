@@ -5,8 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
+from service.core.density import layout
 from service.core.density.layout import edge_weights, lay_out, smoothed
-from service.core.kernels.layout import SOFTENING, lowest_columns, move_nodes
+from service.core.kernels.layout import SOFTENING, STRANGERS, lowest_columns, move_nodes
+from service.core.kernels.searches import NO_ROW
 from service.core.metrics import METRICS
 from service.core.rows import Points, merge_equal
 from service.core.run import Run
@@ -23,8 +25,9 @@ def test_the_lowest_columns_are_those_of_a_stable_sort():
 def test_nodes_move_as_the_forces_say():
     rng = np.random.default_rng(0)
     places = rng.normal(size=(20, 8))
-    targets, strangers = rng.integers(20, size=(2, 20, 3), dtype=np.int32)
-    weights = rng.dirichlet(np.ones(3), 20)
+    targets = rng.integers(20, size=(20, 11), dtype=np.int32)
+    strangers = rng.integers(20, size=(20, STRANGERS), dtype=np.int32)
+    weights = rng.dirichlet(np.ones(11), 20)
     expected = places.copy()
     for node in range(20):
         near, far = (
@@ -33,16 +36,32 @@ def test_nodes_move_as_the_forces_say():
         )
         squared = (far**2).sum(1)
         pull = weights[node] / (1 + (near**2).sum(1)) @ near
-        push = 4 / 3 / ((SOFTENING + squared) * (1 + squared)) @ far
+        push = 4 / STRANGERS / ((SOFTENING + squared) * (1 + squared)) @ far
         expected[node] += 0.7 * (pull - push)
-    starts = np.arange(0, 61, 3, dtype=np.int32)
-    move_nodes(starts, targets.ravel(), weights.ravel(), strangers, 4.0, 0.7, places)
+    starts = np.arange(0, 221, 11, dtype=np.int32)
+    move_nodes(
+        starts,
+        np.pad(targets.ravel(), (0, 7)),
+        weights.ravel(),
+        strangers.ravel(),
+        4.0,
+        0.7,
+        places,
+    )
     assert_allclose(places, expected)
 
 
 @pytest.mark.parametrize("kind", HARD)
-@pytest.mark.parametrize(("metric", "plain"), [("euclidean",) * 2, ("manhattan", "cityblock")])
-def test_neighbors_are_the_nearest_others(kind, metric, plain):
+@pytest.mark.parametrize(
+    ("metric", "plain", "by_codes"),
+    [
+        ("euclidean", "euclidean", True),
+        ("euclidean", "euclidean", False),
+        ("manhattan", "cityblock", False),
+    ],
+)
+def test_neighbors_are_the_nearest_others(kind, metric, plain, by_codes, monkeypatch):
+    monkeypatch.setattr(layout, "MULTIPLIES_BYTES", by_codes)
     points = merge_equal(Points(HARD[kind](300, 40, 0), None, METRICS[metric])).points
     places, (neighbors, _, _) = lay_out(points, np.random.default_rng(0))
     distances = cdist(points.values, points.values, plain)
@@ -50,6 +69,17 @@ def test_neighbors_are_the_nearest_others(kind, metric, plain):
     nearest = np.sort(distances, axis=1)[:, : neighbors.shape[1]]
     assert_allclose(np.take_along_axis(distances, neighbors, axis=1), nearest, rtol=1e-4)
     assert np.isfinite(places).all()
+
+
+def test_codes_find_most_neighbors_and_leave_those_of_tight_groups():
+    X = np.random.default_rng(0).normal(size=(700, 70)).astype(np.float32)
+    X[:100] = X[0] + 0.01 * X[:100]
+    neighbors = np.empty((700, 20), np.int32)
+    layout._search_by_codes(X, neighbors, Run())
+    is_sure = neighbors[:, 0] != NO_ROW
+    assert not is_sure[:100].any()
+    assert is_sure[100:].mean() > 0.8
+    assert_array_equal(neighbors[is_sure], cdist(X, X).argsort(axis=1)[is_sure, 1:21])
 
 
 def test_a_row_goes_with_its_neighbors_unless_it_is_all_of_its_cluster():
