@@ -14,8 +14,15 @@ from service.core.selection.rule import Verdict, verdict
 from service.core.selection.stability import stabilities, stability_cost
 from service.core.selection.strays import clusters_taken, without_strays
 from service.core.selection.sweep import EVERY_GIVEN_K, EVERY_K, WIDEST, Sweep
-from service.core.selection.trials import ECONOMY, SCORED_ROWS, for_width
-from service.core.selection.types import SEED, Confidence, MethodName, Question, Selection
+from service.core.selection.trials import ECONOMY, SCORED_ROWS
+from service.core.selection.types import (
+    SEED,
+    Confidence,
+    MethodName,
+    Question,
+    Selection,
+    for_width,
+)
 from service.core.selection.votes import Votes, votes_of
 from service.core.types import Cost
 from service.errors import Invalid, Notice

@@ -27,7 +27,7 @@ LEAST_ROWS = 30  # with fewer, no tie can be told from chance
 MOST_ROWS = 1_000
 MOST_FEATURES = 128  # among more, no one column cuts the groups
 TABLE_COPIES = 3  # of the rows by levels, and of the levels by levels
-PROBE = Question(kmeans.ALGORITHM, LloydParams(), k_max=FEW, method="elbow")
+PROBE = Question(kmeans.ALGORITHM, LloydParams(), k_max=FEW, method="elbow", wants_scores=False)
 
 
 def loose_features(points: Points, columns: Sequence[str]) -> Mask:

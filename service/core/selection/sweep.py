@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from service.core.rows import Points, merge_equal
+from service.core.selection.gap import uniform_references
 from service.core.selection.stability import stabilities
-from service.core.selection.trials import ECONOMY, Trials, try_k, uniform_references
+from service.core.selection.trials import ECONOMY, Trials, try_k
 from service.core.selection.types import Question
 from service.core.selection.votes import bends_of, curve_of, votes_of, window
 from service.core.types import Floats
@@ -37,7 +38,7 @@ class Sweep:
         self.limit = min(widest, self.points.n, question.most_k)
         self.trials: Trials = {}
         needs_gap = question.method in ("auto", "gap") and not question.algorithm.eigenvalues
-        self.references = uniform_references(self.points) if needs_gap else []
+        self.references = uniform_references(self.points, self.limit) if needs_gap else []
         self.cut = None
         if hierarchy := question.algorithm.hierarchy:
             self.cut = hierarchy(self.points, question.params.for_trial(self.limit, ECONOMY))

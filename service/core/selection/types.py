@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from service.core.algorithms.contract import AnyAlgorithm
 from service.core.algorithms.params import MOST_COUNT, KParams
+from service.core.rows import Points
 from service.core.types import about
 from service.errors import Notice
 
@@ -15,6 +16,11 @@ Confidence = Literal["high", "medium", "low"]
 
 SEED = 0  # of every draw behind the choice, so that a request's seed does not change k
 TINY = 1e-300  # keeps a logarithm or a ratio finite
+WIDE = 32  # with more features, samples are halved: distances cost more, and vary less
+
+
+def for_width(rows: int, points: Points) -> int:
+    return rows // 2 if points.d > WIDE else rows
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Question:
     k_max: int | None = None
     method: MethodName = "auto"
     most_k: int = MOST_COUNT  # that size bounds allow. Unlike `k_max`, it never widens the range
+    wants_scores: bool = True  # an elbow needs only the costs
 
     @property
     def lowest_k(self) -> int:
