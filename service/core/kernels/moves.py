@@ -12,12 +12,21 @@ from service.core.kernels.compiler import (
     Rows,
     Tiles,
     Vector,
+    as_index,
     as_int,
     inner,
     kernel,
 )
 from service.core.kernels.draws import uniform
-from service.core.kernels.lanes import DOUBLES, filled, load, minimum, multiply_add, store, total
+from service.core.kernels.lanes import (
+    DOUBLES,
+    filled,
+    load,
+    minimum,
+    multiply_add,
+    quick_total,
+    store,
+)
 from service.core.kernels.tiles import SPARE_ROWS, aligned, distance, measure
 
 SHORTEST_SPLIT = 0.03  # of the way from a centre to a row; steps are log-uniform from here to 1
@@ -28,22 +37,55 @@ MARGIN_TRUST = 0.5  # the share of a row's margin that is assumed to survive the
 
 
 @inner
+def _first_above(rising: Array, value: float) -> int:
+    """By a binary search. The last place, if there is none."""
+    low, high = as_int(0), len(rising) - 1
+    while low < high:
+        middle = (low + high) // 2
+        if rising[middle] > value:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+@inner
 def _draw(weights: Array, closest: Array, by_tile: Array, share: float) -> int:
     """The row at this share of the running total of weight x closest.
 
     `by_tile` is that total before each tile, and after the last.
     """
     target = share * by_tile[-1]
-    t = 0
-    while t < len(by_tile) - 2 and by_tile[t + 1] <= target:
-        t += 1
+    t = _first_above(by_tile, target) - 1
     row = t * DOUBLES
     running = by_tile[t]
     for i in range(t * DOUBLES, (t + 1) * DOUBLES):
-        if running <= target and weights[i] * closest[i] > 0:
-            row = i
-            running += weights[i] * closest[i]
+        cost = weights[as_index(i)] * closest[as_index(i)]
+        row = i if (running <= target) & (cost > 0) else row
+        running += cost
     return row
+
+
+@inner
+def _try_seeds(
+    form: int, tiles: Array, weights: Array, closest: Array, candidates: Array, outcomes: Array
+) -> int:
+    """Fill `outcomes` with the distances to the candidates. Returns the one that gains most."""
+    trials = len(candidates)
+    for t in range(len(tiles)):
+        measure(form, tiles[t], candidates, 0, trials, outcomes[t * trials :])
+    winner = 0
+    lowest = np.inf
+    for trial in range(trials):
+        potential = filled(closest, 0)
+        for t in range(len(tiles)):
+            outcome = load(outcomes, (t * trials + trial) * DOUBLES)
+            outcome = minimum(outcome, load(closest, t * DOUBLES))
+            potential = multiply_add(outcome, load(weights, t * DOUBLES), potential)
+        if quick_total(potential) < lowest:
+            winner = trial
+            lowest = quick_total(potential)
+    return winner
 
 
 @kernel
@@ -64,34 +106,25 @@ def add_seeds(
     candidates = np.empty((trials, d))
     by_tile = np.zeros(len(tiles) + 1)
     outcomes = aligned(len(tiles) * trials + SPARE_ROWS, DOUBLES, np.float64)
+    for t in range(len(tiles)):
+        shares = load(weights, t * DOUBLES) * load(closest, t * DOUBLES)
+        by_tile[t + 1] = by_tile[t] + quick_total(shares)
     for step in range(steps):
-        for t in range(len(tiles)):
-            shares = load(weights, t * DOUBLES) * load(closest, t * DOUBLES)
-            by_tile[t + 1] = by_tile[t] + total(shares)
         for trial in range(trials):
             drawn[trial] = _draw(weights, closest, by_tile, draws[step, trial])
             for j in range(d):
                 candidates[trial, j] = X[drawn[trial], j]
-        for t in range(len(tiles)):
-            measure(form, tiles[t], candidates, 0, trials, outcomes[t * trials :])
-
-        winner = 0
-        lowest = np.inf
-        for trial in range(trials):
-            potential = filled(closest, 0)
-            for t in range(len(tiles)):
-                outcome = load(outcomes, (t * trials + trial) * DOUBLES)
-                outcome = minimum(outcome, load(closest, t * DOUBLES))
-                potential = multiply_add(outcome, load(weights, t * DOUBLES), potential)
-            if total(potential) < lowest:
-                winner = trial
-                lowest = total(potential)
-
-        seeds[step] = drawn[winner]
-        gains[step] = by_tile[-1] - lowest
+        winner = _try_seeds(form, tiles, weights, closest, candidates, outcomes)
+        before = by_tile[-1]
+        potential = 0.0
         for t in range(len(tiles)):
             outcome = load(outcomes, (t * trials + winner) * DOUBLES)
-            store(closest, t * DOUBLES, minimum(outcome, load(closest, t * DOUBLES)))
+            outcome = minimum(outcome, load(closest, t * DOUBLES))
+            store(closest, t * DOUBLES, outcome)
+            potential += quick_total(outcome * load(weights, t * DOUBLES))
+            by_tile[t + 1] = potential
+        seeds[step] = drawn[winner]
+        gains[step] = before - potential
     return seeds, gains
 
 
@@ -118,19 +151,6 @@ def split(
         for j in range(d):
             result[c, j] = centers[own, j] + step * (X[row, j] - centers[own, j])
     return result
-
-
-@inner
-def _first_above(rising: Array, value: float) -> int:
-    """By a binary search. The last place, if there is none."""
-    low, high = as_int(0), len(rising) - 1
-    while low < high:
-        middle = (low + high) // 2
-        if rising[middle] > value:
-            high = middle
-        else:
-            low = middle + 1
-    return low
 
 
 @inner
