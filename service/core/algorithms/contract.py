@@ -77,6 +77,8 @@ class Algorithm(Offer, Generic[OwnParams]):
     cost: Callable[[Points, OwnParams], Cost]  # of `fit` on these rows
     merges_copies: bool = False  # `fit` is given each distinct row once, with its copies' weight
 
+    # A quicker fit for the trials that choose k, which may leave a cluster empty.
+    fit_trial: Callable[[Points, OwnParams], Fit] | None = None
     sweep_rows: int = 20_000  # past this, k is chosen on a sample
     # The lowest k + 1 eigenvalues, from what `hierarchy` returned. Their gaps then choose k.
     eigenvalues: Callable[[Any], Floats] | None = None

@@ -20,8 +20,8 @@ from service.core.lloyd import Ending, Lloyd
 from service.core.metrics import EUCLIDEAN
 from service.core.momentum import KMEANS_MOMENTUM
 from service.core.partition import Partition
-from service.core.rows import Blocks, Points
-from service.core.search import BUDGETS, LEAST_REDUCTION, search
+from service.core.rows import Blocks, Nearest, Points
+from service.core.search import BUDGETS, LEAST_REDUCTION, LocalSearch, search
 from service.core.seeding import SEEDINGS
 from service.core.states import Means, State
 from service.core.trace import Path
@@ -109,6 +109,19 @@ def fit(points: Blocks, params: LloydParams) -> Fit:
     if not params.trace and problem.is_met_by(free.nearest(points).labels):
         return replace(free, state=Means(free.state.centers, np.zeros(params.k)), details=Parted(0))
     return _fit_within(problem, free, cast(LloydParams, free.params))
+
+
+def fit_trial(points: Points, params: LloydParams) -> Fit:
+    """Where the search settles its drafts on every row, its best one will do, unpolished."""
+    budget = BUDGETS[params.effort].divided(params.economy)
+    is_whole = points.n <= LEAST_REDUCTION * budget.coreset_size(params.k)
+    is_exact = params.k in (1, points.n) or _asks_for_exact(points, params)
+    if is_exact or not is_whole or params.effort == "fast":
+        return fit(points, params)
+    lloyd = replace(_lloyd(points, params, Partition.means), momentum=KMEANS_MOMENTUM)
+    effort = replace(budget.on_all, single_row_moves=False)
+    draft = LocalSearch(points, params.k, lloyd, effort, params.init).best(params.n_init)
+    return Fit(Means(draft.centers), params, assignment=Nearest(draft.labels, draft.raw))
 
 
 def _fit_within(problem: bounded.Problem, free: Fit, params: LloydParams) -> Fit:
@@ -217,10 +230,7 @@ def _free_cost(points: Points, params: LloydParams) -> Cost:
 
 def search_cost(points: Points, params: LloydParams) -> Cost:
     """Of `solve`. The search copies at most a sample of the rows."""
-    budget = BUDGETS[params.effort]
-    searched = min(
-        points.n, LEAST_REDUCTION * max(budget.coreset_rows, budget.rows_per_cluster * params.k)
-    )
+    searched = min(points.n, LEAST_REDUCTION * BUDGETS[params.effort].coreset_size(params.k))
     copies = SEARCHED_COPIES * FLOAT_BYTES * searched * points.d
     return Cost(
         memory=ROW_BYTES * points.n + copies + centers_memory(params.k, points),
@@ -237,6 +247,7 @@ ALGORITHM = Algorithm(
     name="kmeans",
     params=KMeansParams,
     fit=fit,
+    fit_trial=fit_trial,
     state=Means,
     details=Parted,
     cost=cost,

@@ -16,7 +16,7 @@ from service.core.search.sampling import coreset, pilot_fit
 from service.core.search.two_level import rough_partition
 from service.core.types import InitName
 
-__all__ = ["BUDGETS", "LEAST_REDUCTION", "Budget", "by_cost", "search"]
+__all__ = ["BUDGETS", "LEAST_REDUCTION", "Budget", "LocalSearch", "by_cost", "search"]
 
 LEAST_REDUCTION = 3  # a coreset repays its pilot fit only if the rows are this many times more
 MOST_SEEDING_WORK = 2**25  # k^2 d, at which seeding all centres together takes about 50 ms
@@ -32,7 +32,7 @@ def search(
     if k == 1:
         return Partition(points, points.metric.project(points.moments.means[None]))
 
-    size = max(budget.coreset_rows, budget.rows_per_cluster * k)
+    size = budget.coreset_size(k)
     if isinstance(points, Points) and not starts and _is_beyond_search(points, k, size, budget):
         return rough_partition(points, k, lloyd, init)
 

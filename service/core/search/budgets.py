@@ -35,6 +35,9 @@ class Budget:
     pilot_centers: float = math.inf  # at most; never more than k
     finish_work: float = math.inf  # by default, Lloyd's iterations on every row end after this much
 
+    def coreset_size(self, k: int) -> int:
+        return max(self.coreset_rows, self.rows_per_cluster * k)
+
     def divided(self, by: int) -> "Budget":
         """A smaller budget, for one of many fits."""
         return replace(

@@ -29,7 +29,7 @@ def stabilities(
         run = Run(SEED, points.run.cancelled)
         resample = merge_equal(Points(points.values[rows], None, points.metric, run))
         present = min(len(np.unique(labels[rows])), resample.points.n)
-        fit = question.algorithm.fit(resample.points, question.params.for_trial(present, ECONOMY))
+        fit = question.fit(resample.points, present, ECONOMY)
         return best_jaccards(labels[rows], fit.nearest(resample.points).labels[resample.places], k)
 
     draws = _draws(points.weights * (labels >= 0), resamples, _resample_size(k))

@@ -63,7 +63,7 @@ def clusters_taken(
     most = count_distinct(points, k + strays.n) - k
     taken = 0
     while taken < most:
-        fit = question.algorithm.fit(points, question.params.for_trial(k + taken, COUNTING_ECONOMY))
+        fit = question.fit(points, k + taken, COUNTING_ECONOMY)
         lacking = k - len(np.unique(fit.nearest(points).labels[places[: sample.n]]))
         if lacking <= 0:
             break

@@ -46,7 +46,7 @@ def try_k(
     # Each k draws its own random numbers, so its fit does not depend on the range.
     own = points.under(Run(points.run.seed + k, points.run.cancelled))
     algorithm = question.algorithm
-    fit = cut(k) if cut else algorithm.fit(own, question.params.for_trial(k, ECONOMY))
+    fit = cut(k) if cut else question.fit(own, k, ECONOMY)
     labels, raw = fit.nearest(own)
     totals = cluster_totals(labels, own.metric.from_raw(raw), own.weights, k)
     clusters = Clusters.of(own, labels, totals.sizes, totals.weights, fit.state.centers)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
-from service.core.algorithms.contract import AnyAlgorithm
+from service.core.algorithms.contract import AnyAlgorithm, Fit
 from service.core.algorithms.params import MOST_COUNT, KParams
 from service.core.rows import Points
 from service.core.types import about
@@ -36,6 +36,11 @@ class Question:
     @property
     def lowest_k(self) -> int:
         return self.k_min or 1
+
+    def fit(self, points: Points, k: int, economy: int) -> Fit:
+        """One of many, with this much less effort than a fit that is kept."""
+        fit = self.algorithm.fit_trial or self.algorithm.fit
+        return fit(points, self.params.for_trial(k, economy))
 
 
 @dataclass(frozen=True)
