@@ -24,6 +24,7 @@ from service.tables.read.layout import (
 )
 from service.tables.read.numbers import looks_numeric
 from service.tables.read.plain_numbers import (
+    NumberType,
     columns_of,
     comma_columns,
     plain_type,
@@ -91,25 +92,26 @@ def _read(body: Text, separator: str, reading: Reading, is_aligned: bool) -> Tab
     decimal = reading.options.decimal or _certain_mark(sample, separator)
     dialect = Dialect(separator, decimal, is_decimal_fixed=bool(decimal))
 
+    types = [plain_type(cells, decimal) for cells in firsts]
+
     grid = None
     if separator in _REGULAR_SEPARATORS and not is_aligned:
         with suppress(Irregular):
             file = RegularFile(body, starts[layout.start], separator, layout.width, allowance)
-            grid, dialect = _read_regular(file, firsts, dialect)
+            grid, dialect = _read_regular(file, firsts, types, dialect)
     grid = grid or _read_any(Rows(body, separator, allowance, is_aligned), layout)
     table = replace(sheet_table(grid, layout, reading), dialect=dialect)
-    return with_plain_numbers(table, firsts, decimal, allowance)
+    return with_plain_numbers(table, types, allowance)
 
 
 def _read_regular(
-    file: RegularFile, firsts: list[list[str]], dialect: Dialect
+    file: RegularFile, firsts: list[list[str]], types: list[NumberType | None], dialect: Dialect
 ) -> tuple[Grid | None, Dialect]:
     """Plain columns as numbers if all their cells are, and others as text."""
-    decimal = dialect.decimal
-    with_commas = comma_columns(firsts, decimal) if file.separator != "," else []
+    with_commas = comma_columns(firsts, dialect.decimal) if file.separator != "," else []
     if any(with_commas) and (grid := file.read(with_commas, mark=",")):
         return grid, dialect._replace(decimal=",")
-    are_plain = [plain_type(cells, decimal) is pl.Float64 for cells in firsts]
+    are_plain = [each is pl.Float64 for each in types]
     return file.read(are_plain) or file.read([False] * file.width), dialect
 
 

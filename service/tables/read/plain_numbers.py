@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from itertools import islice, zip_longest
+from itertools import filterfalse, islice, zip_longest
 
 import polars as pl
 
@@ -44,6 +44,10 @@ def plain_type(cells: list[str], decimal: str | None) -> NumberType | None:
 
     Where the decimal mark is in doubt, a later 1.234 is refused as a whole number.
     """
+    return _type_of(cells, decimal) or _type_of(list(filterfalse(is_missing, cells)), decimal)
+
+
+def _type_of(cells: list[str], decimal: str | None) -> NumberType | None:
     is_float = decimal != "," and _all_are(_PLAIN_NUMBERS, cells)
     if is_float and (decimal == "." or not all(re.match(MAYBE_GROUPED, cell) for cell in cells)):
         return pl.Float64
@@ -67,16 +71,12 @@ def comma_columns(firsts: list[list[str]], decimal: str | None) -> list[bool]:
     return are_plain if has_commas and decimal != "." else []
 
 
-def with_plain_numbers(
-    table: Table, firsts: list[list[str]], decimal: str | None, allowance: Allowance
-) -> Table:
+def with_plain_numbers(table: Table, types: list[NumberType | None], allowance: Allowance) -> Table:
     """Converts the text columns in which every cell is a plain number or missing."""
-    columns = list(table.cells)
-    for position, column in enumerate(columns):
-        if column.dtype == pl.String:
-            cells = [cell for cell in firsts[position] if not is_missing(cell)]
-            if dtype := plain_type(cells, decimal):
-                columns[position] = _converted(column, dtype, allowance)
+    columns = [
+        _converted(column, dtype, allowance) if dtype and column.dtype == pl.String else column
+        for column, dtype in zip(table.cells, types, strict=False)
+    ]
     return replace(table, cells=columns)
 
 
@@ -85,11 +85,19 @@ def _converted(text: pl.Series, dtype: NumberType, allowance: Allowance) -> pl.S
     allowance.keep(FLOAT_BYTES * len(text))
     parts = []
     for cells in allowance.slices(text):
-        numbers = cells.cast(dtype, strict=False)
-        if numbers.count() < cells.count():
-            odd = cells.filter(numbers.is_null()).drop_nulls().unique()
-            if len(odd) > len(MISSING) or not all(map(is_missing, odd)):
-                allowance.give_back(FLOAT_BYTES * len(text))
-                return text
-        parts.append(numbers.cast(pl.Float64))
+        numbers = numbers_or_missing(cells, dtype)
+        if numbers is None:
+            allowance.give_back(FLOAT_BYTES * len(text))
+            return text
+        parts.append(numbers)
     return pl.concat(parts)
+
+
+def numbers_or_missing(cells: pl.Series, dtype: NumberType) -> pl.Series | None:
+    """As floats, with null for a word such as NA. None if a cell is neither."""
+    numbers = cells.cast(dtype, strict=False)
+    if numbers.count() < cells.count():
+        odd = cells.filter(numbers.is_null()).drop_nulls().unique()
+        if len(odd) > len(MISSING) or not all(map(is_missing, odd)):
+            return None
+    return numbers.cast(pl.Float64)

@@ -18,13 +18,15 @@ from service.core.types import FLOAT_BYTES, Floats, Ints
 from service.tables.allowance import TEXT_CELL_BYTES, Allowance
 from service.tables.read.decimals import cast_numbers
 from service.tables.read.pages import empty_columns, viewed
+from service.tables.read.plain_numbers import numbers_or_missing
 from service.tables.read.reading import Text
-from service.tables.read.sheet import Grid, Irregular
+from service.tables.read.sheet import Grid, Irregular, rows_with_cells
 from service.tables.read.spans import SPAN_BYTES, Cells, empty_spans, number_column
 from service.tables.read.unpacking import count_bytes, piece_bytes
 from service.tables.table import Pieces
 
 LONGEST_PIECE = 2**25  # a piece grows until its quotes close; past this, they never do
+ODD_CELL_BYTES = 80  # its place, its span, and itself as text and as a number
 _NO_NUMBERS = np.empty((0, 0))
 
 
@@ -45,6 +47,7 @@ class _Part(NamedTuple):
     rows: int
     kinds: Ints
     texts: dict[int, pl.Series]  # by position
+    has_words: bool  # such as NA, among its numbers
 
 
 class RegularFile:
@@ -107,12 +110,15 @@ class RegularFile:
                 numbers[:, n : n + part.rows] = numbers[:, first : first + part.rows]
             n += part.rows
         has_gaps = np.bitwise_or.reduce([part.kinds for part in parts]) & (BLANK | TEXT) > 0
-        return [
+        series = [
             number_column(columns[place][:n], has_gaps[position])
             if place >= 0
             else pl.concat(part.texts[position] for part in parts)
             for position, place in enumerate(places.tolist())
         ]
+        if any(part.has_words for part in parts) and rows_with_cells(series) is not None:
+            raise NotNumbers  # a row of NA would pass for an empty one
+        return series
 
     def _read_piece(
         self, mark: str, places: Ints, numbers: Floats, placed: tuple[_Piece, int]
@@ -120,14 +126,25 @@ class RegularFile:
         piece, first = placed
         with self._split(piece, mark, places, numbers, first) as cells:
             rows = len(cells.spans)
-            # Polars reads the spellings that the kernel leaves, such as +1, .5 and "2".
-            for position in np.flatnonzero((places >= 0) & (cells.kinds & TEXT > 0)).tolist():
-                odd = cast_numbers(cells.trimmed(position), mark)
-                if odd is None:
-                    raise NotNumbers
-                numbers[places[position], first : first + rows] = odd.fill_null(GAP).to_numpy()
+            has_words = False
+            if (cells.kinds[places >= 0] & TEXT).any():
+                has_words = self._fill_in(numbers[:, first : first + rows], cells, places, mark)
             texts = {j: cells.trimmed(j) for j in np.flatnonzero(places < 0).tolist()}
-        return _Part(rows, cells.kinds, texts)
+        return _Part(rows, cells.kinds, texts, has_words)
+
+    def _fill_in(self, numbers: Floats, cells: Cells, places: Ints, mark: str) -> bool:
+        """Polars reads what the kernel left, such as +1, .5 and "2". Returns if any is a word."""
+        is_left = np.isnan(numbers)
+        with self.allowance.holding(ODD_CELL_BYTES * int(np.count_nonzero(is_left))):
+            left_places, rows = np.nonzero(is_left)
+            texts = cells.picked(rows, np.flatnonzero(places >= 0)[left_places]).trimmed(0)
+            odd = (
+                cast_numbers(texts, mark) if mark == "," else numbers_or_missing(texts, pl.Float64)
+            )
+            if odd is None:
+                raise NotNumbers
+            numbers[is_left] = odd.fill_null(GAP).to_numpy()
+        return odd.count() < texts.count()
 
     def _spell(self, positions: Sequence[int]) -> Pieces:
         all_text = np.full(self.width, -1, np.int32)
@@ -139,8 +156,10 @@ class RegularFile:
     def _split(
         self, piece: _Piece, mark: str, places: Ints, numbers: Floats, first: int
     ) -> Iterator[Cells]:
-        cell_bytes = SPAN_BYTES + TEXT_CELL_BYTES
-        size = 2 * (piece.end - piece.start) + cell_bytes * piece.lines * self.width
+        size = (
+            2 * (piece.end - piece.start)
+            + (SPAN_BYTES + TEXT_CELL_BYTES) * piece.lines * self.width
+        )
         with self.allowance.holding(size), viewed(self.body, piece.start, piece.end) as text:
             spans = empty_spans(piece.lines, self.width)
             kinds = np.zeros(self.width, np.int32)

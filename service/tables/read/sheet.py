@@ -30,7 +30,7 @@ class Grid(NamedTuple):
 
 
 def sheet_table(grid: Grid, layout: Layout, reading: Reading) -> Table:
-    kept = _rows_with_cells(grid.columns)
+    kept = rows_with_cells(grid.columns)
 
     def row_number(row: int) -> int:
         return layout.start + 1 + (row if kept is None else int(kept[row]))
@@ -87,7 +87,7 @@ def _only_rows(kept: pl.Series | None, pieces: Pieces) -> Pieces:
         start = end
 
 
-def _rows_with_cells(columns: list[pl.Series]) -> pl.Series | None:
+def rows_with_cells(columns: list[pl.Series]) -> pl.Series | None:
     """Their positions, or None if no row is empty."""
     if not all(column.has_nulls() for column in columns):
         return None

@@ -30,6 +30,11 @@ class Cells(NamedTuple):
         texts = _series(characters, offsets, is_present=offsets[1:] > offsets[:-1])
         return texts.str.strip_chars().replace("", None) if may_be_padded else texts
 
+    def picked(self, rows: Ints, columns: Ints) -> "Cells":
+        """Those cells, as one column."""
+        spans = self.spans.reshape(len(self.spans), -1, 2)[rows, columns]
+        return self._replace(spans=spans)
+
     def edges(self, column: int) -> tuple[Ints, Ints]:
         return self.spans[:, 2 * column], self.spans[:, 2 * column + 1]
 

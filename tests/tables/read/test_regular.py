@@ -11,15 +11,15 @@ from service.tables.read.regular import RegularFile
 from service.tables.read.sheet import Irregular
 from tests.tables.direct import allowance, read
 
-NUMBERS = ["1.5", "-20", "3e-2", "0.1234567890123456789", "7", ""]
-ODD_NUMBERS = ["+1", ".5", "5.", "007", '"2.5"', " 4 ", "1" * 25, "1e23", "inf", '""', "NA", "x"]
+NUMBERS = ["1.5", "-20", "3e-2", "0.1234567890123456789", "7", "", "NA"]
+ODD_NUMBERS = ["+1", ".5", "5.", "007", '"2.5"', " 4 ", "1" * 25, "1e23", "inf", '""', "?", "x"]
 WORDS = ["a", "é", " b ", '"c,d"', '"say ""hi"""', '"two\nlines"', '5" x""', "", '""', "\u00a0z"]
 
 
 def table(rng):
     def row():
         if rng.random() < 0.05:
-            return ""
+            return rng.choice(["", ",,", "NA,,"])
         last = rng.choice(ODD_NUMBERS if rng.random() < 0.04 else NUMBERS)
         return ",".join([rng.choice(NUMBERS), rng.choice(WORDS), last])
 
@@ -65,3 +65,9 @@ def test_an_irregular_file_keeps_no_claim(line):
     with pytest.raises(Irregular):
         RegularFile(b"1,a\n" + line, 0, ",", 2, within).read([True, False])
     assert within.claim.size == 0
+
+
+def test_a_word_for_missing_leaves_its_column_numbers_and_its_row_in_the_table():
+    grid = RegularFile(b"1,NA\n?,2\n", 0, ",", 2, allowance()).read([True, True])
+    assert [column.to_list() for column in grid.columns] == [[1, None], [None, 2]]
+    assert [column.to_list() for column in read("a\n1\nNA\n\n2\n").cells] == [[1, None, 2]]
