@@ -32,9 +32,10 @@ def empty_columns(count: int, n: int) -> tuple[Floats, list[Floats]]:
 
 
 def release_arrow_pages() -> None:
-    """Those of columns that have been dropped, if PyArrow has been used at all."""
+    """Those that its allocator and C's keep of what was freed, if PyArrow has been used at all."""
     if pyarrow := sys.modules.get("pyarrow"):
         pyarrow.default_memory_pool().release_unused()
+        pyarrow.system_memory_pool().release_unused()
 
 
 @contextmanager

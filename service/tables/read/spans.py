@@ -22,12 +22,12 @@ class Cells(NamedTuple):
     def texts(self, column: int, is_present: Mask) -> pl.Series:
         """Without their quotes."""
         characters, offsets, _ = self._copied(column)
-        return _series(characters, offsets, is_present)
+        return _series("string", is_present, offsets, characters)
 
     def trimmed(self, column: int) -> pl.Series:
         """Without quotes or padding, and with null for an empty cell."""
         characters, offsets, may_be_padded = self._copied(column)
-        texts = _series(characters, offsets, is_present=offsets[1:] > offsets[:-1])
+        texts = _series("string", offsets[1:] > offsets[:-1], offsets, characters)
         return texts.str.strip_chars().replace("", None) if may_be_padded else texts
 
     def picked(self, rows: Ints, columns: Ints) -> "Cells":
@@ -49,22 +49,21 @@ def empty_spans(rows: int, width: int) -> Ints:
     return np.empty((rows, 2 * width), np.int32)
 
 
-def _series(characters: Ints, offsets: Ints, is_present: Mask) -> pl.Series:
-    import pyarrow as pa
-
-    buffers = [np.packbits(is_present, bitorder="little"), offsets, characters]
-    cells = pa.Array.from_buffers(pa.string(), len(is_present), list(map(pa.py_buffer, buffers)))
-    try:
-        cells.validate(full=True)
-    except pa.ArrowInvalid:  # it is not UTF-8
-        raise Irregular from None
-    return pl.Series(cells)
-
-
 def number_column(numbers: Floats, has_gaps: bool) -> pl.Series:
     """In place, with null for `GAP`."""
     if not has_gaps:
         return pl.Series(numbers)
+    return _series("float64", numbers.view(np.int64) != GAP_BITS, numbers)
+
+
+def _series(arrow_type: str, is_present: Mask, *arrays: Floats) -> pl.Series:
+    """From arrays in Arrow's layout."""
     import pyarrow as pa
 
-    return pl.Series(pa.array(numbers, mask=numbers.view(np.int64) == GAP_BITS))
+    buffers = list(map(pa.py_buffer, [np.packbits(is_present, bitorder="little"), *arrays]))
+    cells = pa.Array.from_buffers(pa.type_for_alias(arrow_type), len(is_present), buffers)
+    try:
+        cells.validate(full=True)
+    except pa.ArrowInvalid:  # text that is not UTF-8
+        raise Irregular from None
+    return pl.Series(cells)

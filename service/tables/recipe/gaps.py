@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.core.observed import Observed
-from service.core.types import Ints, Mask, Moments
+from service.core.types import Floats, Ints, Mask, Moments
 from service.errors import Invalid, Notice
 from service.phrases import counted, listed, quoted
 
@@ -55,6 +55,18 @@ class GapCounts(NamedTuple):
             )
             notices.append(Notice("empty_rows", message))
         return notices
+
+
+def blank_rows(values: Floats) -> Mask:
+    """(n,) those with no value at all. A row is looked at only as far as its first value."""
+    are_blank: Mask = np.isnan(values[:, 0])
+    rows = np.flatnonzero(are_blank)
+    for column in values.T[1:]:
+        if not len(rows):
+            break
+        are_blank[rows] = np.isnan(column[rows])
+        rows = rows[are_blank[rows]]
+    return are_blank
 
 
 def filled_moments(observed: Observed, mass: float, features: list[str]) -> Moments:

@@ -17,7 +17,7 @@ from service.tables.allowance import Allowance
 from service.tables.recipe import advice
 from service.tables.recipe.choice.categories import with_categories
 from service.tables.recipe.choice.columns import Choice, choose_columns
-from service.tables.recipe.gaps import filled_moments
+from service.tables.recipe.gaps import blank_rows, filled_moments
 from service.tables.recipe.kinds import Column, Kind, learn_kind
 from service.tables.recipe.recipe import Recipe
 from service.tables.recipe.survey import Survey, rows_that_count, survey
@@ -114,18 +114,18 @@ def conclude(
         raise Invalid("No row counts: each has weight 0. Give some rows a weight above 0.")
     moments = filled_moments(whole.observed, whole.mass, drafted.recipe.features)
     plain = replace(drafted.recipe, fills=moments.means)
-    gaps = np.isnan(whole.sample) if whole.gaps else None
+    blank = blank_rows(whole.sample) if whole.gaps else None
 
     notices = drafted.notices + advice.missing_codes(whole.sample, plain.features)
     notices += advice.about_places(whole.sample, plain)
     if whole.gaps:
         notices += whole.gaps.notices(plain.columns)
 
-    evidence = Evidence(whole, moments, rows_that_count(gaps, whole.sample_weights))
+    evidence = Evidence(whole, moments, rows_that_count(blank, whole.sample_weights))
     weighed = weigh(plain, evidence, options, allowance)
     notices += weighed.notices
     learnt = Learnt(weighed.recipe, weighed.scale, drafted.ignored, notices, moments.means)
-    dataset = weighed.recipe.finish(whole.sample, gaps, allowance)
+    dataset = weighed.recipe.finish(whole.sample, blank, allowance)
     columns = tuple(plain.columns[place] for place in plain.owners)
     dataset = dataset._replace(weights=whole.sample_weights, moments=weighed.moments)
     return learnt, dataset._replace(columns=columns)

@@ -1,6 +1,6 @@
 """The one path from a table to the matrix. A model stores its recipe, and predict repeats it."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple
@@ -19,11 +19,13 @@ from service.schemas.options import MOST_NA_VALUES, SelectOptions, Text
 from service.tables.allowance import UNMETERED, Allowance
 from service.tables.recipe.choice.columns import choose_columns
 from service.tables.recipe.encoding import encode_columns, take_numbers
-from service.tables.recipe.gaps import GapCounts
+from service.tables.recipe.gaps import GapCounts, blank_rows
 from service.tables.recipe.kinds import Column, Kind, Number, kind_from_plain
 from service.tables.recipe.kinds.number import without_codes
 from service.tables.recipe.kinds.vector import Vector
 from service.tables.table import MOST_FAULTS, NameIndex, Table, default_names
+
+GAP_ROW_BYTES = 26  # while the rows with no value are found
 
 
 class Steps(NamedTuple):
@@ -181,9 +183,10 @@ class Recipe:
         positions = self.locate(table, aside)
         values = self.encode(table, positions, notices, allowance, na_values or ())
         gaps = self.find_gaps(values, table, positions, allowance)
-        if gaps is not None:
-            notices += self.count_gaps(gaps).notices(self.columns)
-        return Prepared(self.finish(values, gaps, allowance), notices)
+        if not gaps:
+            return Prepared(self.finish(values, None, allowance), notices)
+        notices += gaps.notices(self.columns)
+        return Prepared(self.finish(values, blank_rows(values), allowance), notices)
 
     def locate(self, table: Table, aside: Collection[str] = ()) -> Sequence[int]:
         """The columns' positions: by name where both sides have names, and otherwise in order."""
@@ -248,36 +251,44 @@ class Recipe:
 
     def find_gaps(
         self, values: Floats, table: Table, positions: Sequence[int], allowance: Allowance
-    ) -> Mask | None:
-        """Where cells are missing. Refuses those that are infinite or too large to square."""
+    ) -> GapCounts | None:
+        """None if no cell is missing. Refuses those that are infinite or too large to square."""
         if sum_of_squares(values, allowance.run) < LARGEST_VALUE**2:
             return None
-
-        def refuse(cells: Mask, problem: str, way_out: str) -> None:
-            if cells.any():
-                feature = cells.argmax() % cells.shape[1]
-                rows = np.flatnonzero(cells[:, feature])[:MOST_FAULTS].tolist()
-                raise table.fault(positions[self.owners[feature]], rows, problem, way_out)
-
-        allowance.keep(2 * values.size + FLOAT_BYTES * len(values))  # masks, and counts by row
+        allowance.keep(GAP_ROW_BYTES * len(values))
         largest = min(LARGEST_VALUE, float(np.finfo(values.dtype).max))
-        is_huge = values > largest
-        is_huge |= values < -largest
-        refuse(is_huge, "{} is infinite, or too large to square", "Keep values within 1e100.")
-        gaps: Mask = np.isnan(values, out=is_huge)
+        blocks = [values[rows] for rows in spans(*values.shape)]
+
+        def refuse(are_bad: Callable[[Floats], Mask], problem: str, way_out: str) -> None:
+            have_bad = allowance.run.map(lambda block: bool(are_bad(block).any()), blocks)
+            if any(have_bad):
+                feature = are_bad(blocks[have_bad.index(True)]).argmax() % values.shape[1]
+                bad = np.flatnonzero(are_bad(values[:, feature]))[:MOST_FAULTS].tolist()
+                raise table.fault(positions[self.owners[feature]], bad, problem, way_out)
+
+        def are_huge(cells: Floats) -> Mask:
+            return (cells > largest) | (cells < -largest)
+
+        refuse(are_huge, "{} is infinite, or too large to square", "Keep values within 1e100.")
         if self.missing == "error":
-            refuse(gaps, "the cell is missing", "Fill it in, or fit with `missing=mean`.")
-        return gaps if gaps.any() else None
+            refuse(np.isnan, "the cell is missing", "Fill it in, or fit with `missing=mean`.")
+        parts = allowance.run.map(self._count_gaps, blocks)
+        return GapCounts.total(list(filter(None, parts))) if any(parts) else None
 
-    def count_gaps(self, gaps: Mask) -> GapCounts:
+    def _count_gaps(self, values: Floats) -> GapCounts | None:
         """A column is missing where its first feature is."""
-        if len(self.features) == len(self.columns):
-            return GapCounts.of(gaps)
-        return GapCounts.of(gaps[:, self.first_features])
+        gaps = np.isnan(values)
+        if not gaps.any():
+            return None
+        is_one_each = len(self.features) == len(self.columns)
+        return GapCounts.of(gaps if is_one_each else gaps[:, self.first_features])
 
-    def finish(self, values: Floats, gaps: Mask | None, allowance: Allowance) -> Dataset:
-        """Encoded rows, filled and scaled in one copy. If neither is needed, there is no copy."""
-        if gaps is None and self.offsets is None:
+    def finish(self, values: Floats, blank: Mask | None, allowance: Allowance) -> Dataset:
+        """Encoded rows, filled and scaled in one copy. If neither is needed, there is no copy.
+
+        `blank` tells the rows that have no value, and is None if no cell is missing.
+        """
+        if blank is None and self.offsets is None:
             return Dataset(values)
         allowance.keep(FLOAT_BYTES * values.size)
         finished = np.empty(values.shape)
@@ -285,12 +296,11 @@ class Recipe:
             lambda rows: rescale(values[rows], self.fills, *self.steps, finished[rows]),
             spans(*values.shape),
         )
-        blank = None if gaps is None else np.asarray(gaps.all(1))
         return Dataset(
             finished,
             blank=blank if blank is not None and blank.any() else None,
             encoded=values,
-            is_linear=gaps is None and not self.log_columns,
+            is_linear=blank is None and not self.log_columns,
         )
 
     @cached_property

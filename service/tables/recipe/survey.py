@@ -10,7 +10,7 @@ from service.core.rows import Points
 from service.core.types import LARGEST_VALUE, Floats, Ints, Mask, Moments
 from service.schemas.options import SelectOptions
 from service.tables.allowance import Allowance
-from service.tables.recipe.gaps import GapCounts
+from service.tables.recipe.gaps import GapCounts, blank_rows
 from service.tables.recipe.recipe import Recipe
 from service.tables.recipe.row_weights import read_weights
 from service.tables.table import Table
@@ -71,14 +71,15 @@ def survey_encoded(
     weights = read_weights(table, options, allowance)
     moments = _clean_moments(values, weights, allowance)
     gaps = None if moments else recipe.find_gaps(values, table, recipe.locate(table), allowance)
-    counts = rows_that_count(gaps, weights)
+    counts = rows_that_count(blank_rows(values) if gaps else None, weights)
     if moments:
         observed = Observed.whole(moments)
         mass = moments.mass
     else:
         with allowance.holding(ROW_BYTES * table.n):
             observed = observe(Points(values, weights, run=allowance.run))
-            mass = float(np.sum(np.ones(table.n) if weights is None else weights, where=counts))
+        each = np.broadcast_to(1.0 if weights is None else weights, table.n)
+        mass = float(each.sum(where=counts))
     ends = None
     if options.scale == "minmax":
         with allowance.holding(ROW_BYTES * table.n):
@@ -88,7 +89,7 @@ def survey_encoded(
         observed=observed,
         mass=mass,
         extremes=ends,
-        gaps=None if gaps is None else recipe.count_gaps(gaps),
+        gaps=gaps,
         sample=values[sampled],
         sample_weights=None if weights is None else weights[sampled],
     )
@@ -109,7 +110,7 @@ def _clean_moments(values: Floats, weights: Floats | None, allowance: Allowance)
     return moments if np.hypot.reduce(moments.means) + farthest < LARGEST_VALUE else None
 
 
-def rows_that_count(gaps: Mask | None, weights: Floats | None) -> Mask:
+def rows_that_count(blank: Mask | None, weights: Floats | None) -> Mask:
     """(n,), or one True that stands for every row."""
     counts = _EVERY_ROW if weights is None else weights > 0
-    return counts if gaps is None else counts & ~gaps.all(1)
+    return counts if blank is None else counts & ~blank

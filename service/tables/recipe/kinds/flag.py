@@ -71,6 +71,8 @@ class Flag(Kind):
 def _are_ones_among_blanks(cells: pl.Series) -> bool:
     if not (cells.has_nulls() and (cells.dtype.is_numeric() or cells.dtype == pl.Boolean)):
         return False
+    if cells.head(SAMPLE_ROWS).min() not in (None, 1):  # most columns stop here
+        return False
     return cells.count() >= LEAST_ONES and cells.min() == cells.max() == 1
 
 
