@@ -72,26 +72,34 @@ class Buffer:
     def write(self, chunk: Body) -> None:
         end = self.size + len(chunk)
         # Not before the bytes have come: a declared length alone must cost no memory.
-        if end > LARGE_BYTES and self.array is None and isinstance(self.stream, io.BytesIO):
-            self._make_room(end)
+        if self.size <= LARGE_BYTES < end:
+            self._make_room()
         if self.array is None:
             self.stream.write(chunk)
         else:
             self.array[self.size : end] = chunk
         self.size = end
 
-    def _make_room(self, size: int) -> None:
+    def _make_room(self) -> None:
+        start = self.stream.getvalue()
         if self.format == "npy" and self.max_size:
             self.array = self.spare.take(self.max_size)
-            self.array[: self.size] = self.stream.getvalue()
+            self.array[: self.size] = start
             self.stream = io.BytesIO()
-        elif self.format in ("csv", "tsv") and max(size, self.max_size) > SPOOLED_BYTES:
-            start = self.stream.getvalue()
+            return
+        may_be_long = not 0 < self.max_size <= SPOOLED_BYTES
+        if self.format in ("csv", "tsv") and may_be_long:
             self.stream = Spool()
-            self.stream.write(start)
+        else:  # untouched pages, where a growing stream would leave its smaller blocks resident
+            self.stream = io.BytesIO(bytes(self.max_size))
+        self.stream.write(start)
 
     def body(self) -> Body:
-        return self.stream.getvalue() if self.array is None else self.array[: self.size]
+        if self.array is not None:
+            return self.array[: self.size]
+        if isinstance(self.stream, io.BytesIO):
+            self.stream.truncate()
+        return self.stream.getvalue()
 
 
 class Inflow:

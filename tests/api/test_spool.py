@@ -43,6 +43,15 @@ def test_it_reads_as_from_memory(monkeypatch, body, is_declared):
     assert cells(read(spooled)) == cells(read(body))
 
 
+@pytest.mark.parametrize("format", ["csv", "npy", "parquet"])
+def test_a_body_in_memory_ends_where_its_bytes_do(monkeypatch, format):
+    monkeypatch.setattr(bodies, "LARGE_BYTES", 5)
+    buffer = bodies.Buffer(Spare(0), format, max_size=100)  # that of a whole form
+    for chunk in (b"abcd", b"efgh", b"ijkl"):
+        buffer.write(chunk)
+    assert buffer.body() == b"abcdefghijkl"
+
+
 @pytest.mark.parametrize("room", [None, 0, 6, 8])
 def test_without_room_on_the_disk_it_stays_in_memory(monkeypatch, tmp_path, room):
     class SmallDisk(io.FileIO):
