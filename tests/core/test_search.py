@@ -13,6 +13,7 @@ from service.core.partition import Partition
 from service.core.rows import Blocks, Points
 from service.core.run import Run
 from service.core.search import BUDGETS, moves, sampling, search
+from service.core.search.searched import AnyRows
 from service.core.search.two_level import rough_partition, two_level_start
 from service.core.seeding import SEEDINGS
 from service.errors import Cancelled
@@ -147,6 +148,14 @@ def test_a_fast_fit_of_wide_rows_finds_every_group_on_any_number_of_threads(monk
         monkeypatch.setattr(Run, "threads", threads)
         assert groups(fit(X.astype(np.float32), k=80, effort="fast").labels) == groups(truth)
     assert_array_equal(*(start.centers for start in starts))
+
+
+def test_the_rivals_of_most_wide_rows_hold_their_second_nearest_centre():
+    X = noise(1000, 128)
+    rivals = AnyRows(Points(X, None), Lloyd(1, 0)).rivals(X[:100] / 2)
+    first, second = plain_distances(X, X[:100] / 2).argsort(1)[:, :2].T
+    assert (rivals == first[:, None]).any(1).all()
+    assert (rivals == second[:, None]).any(1).mean() > 0.8
 
 
 def test_the_search_is_skipped_only_where_restarts_find_nothing_better():

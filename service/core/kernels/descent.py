@@ -18,7 +18,7 @@ from service.core.kernels.compiler import (
     kernel,
     record_type,
 )
-from service.core.kernels.drafts import Draft, FewRows, FewRowsType, settle_few
+from service.core.kernels.drafts import Draft, FewRows, FewRowsType, any_rival, settle_few
 from service.core.kernels.moves import find_partners, merge_cheapest, move_rows, split
 
 # A split saves at most its cluster's cost. The factor leaves room for what neighbours then gain.
@@ -26,6 +26,7 @@ MERGE_TO_SPLIT = 5
 SPLITS_AT_SMALL_K = 4  # a relocation splits up to k clusters, or up to this many
 SPLIT_STEPS = 3  # of Lloyd within a relocation, to see what each new centre attracts
 MOST_SWEEPS = 10  # of single-row moves; each moves far fewer rows than the last
+SWEEPS_A_LIST = 4  # of the clusters that each row may join
 DRAWS_A_RELOCATION = 2**24  # at most
 WORK_BETWEEN_CHECKS = 2**28  # multiply-adds of measuring pairs singly: about a tenth of a second
 PAIR_WORK = 16  # what a pair costs beyond its features, mostly in divisions
@@ -46,6 +47,8 @@ class Searched(Cancellable, Protocol):
     def manhattan(self) -> bool: ...
 
     def settle(self, centers: Array, steps: int, momentum: float) -> Draft: ...
+
+    def rivals(self, means: Array) -> Array: ...
 
 
 class Descent(NamedTuple):
@@ -76,6 +79,11 @@ def _check(work: Cancellable) -> None:
 @in_kernels(settle_few)
 def _settle(rows: Searched, centers: Array, steps: int, momentum: float) -> Draft:
     return rows.settle(centers, steps, momentum)
+
+
+@in_kernels(any_rival)
+def _rivals(rows: Searched, means: Array) -> Array:
+    return rows.rivals(means)
 
 
 @inner
@@ -122,14 +130,15 @@ def _move_single_rows(rows: Searched, draft: Draft) -> Array:
     means, masses = draft.means.copy(), draft.masses.copy()
     labels, margins = draft.labels.copy(), draft.margins.copy()
     size = _between_checks(means)
-    for _ in range(MOST_SWEEPS):
+    for sweep in range(MOST_SWEEPS):
+        if sweep % SWEEPS_A_LIST == 0:
+            rivals = _rivals(rows, means)
         moved = 0
         for start in range(0, len(labels), size):
             _check(rows)
             some = slice(start, start + size)
-            moved += move_rows(
-                rows.values[some], rows.weights[some], labels[some], margins[some], means, masses
-            )
+            about = labels[some], margins[some], rivals[some]
+            moved += move_rows(rows.values[some], rows.weights[some], *about, means, masses)
         if not moved:
             break
     return means

@@ -61,11 +61,20 @@ class FewRows(NamedTuple):
     def settle(self, centers: Array, steps: int, momentum: float) -> Draft:
         return settle_few(self, centers, steps, momentum)
 
+    def rivals(self, means: Array) -> Array:
+        return any_rival(self, means)
+
     def check(self) -> None:
         """Work on so few rows is over before it need be cancelled."""
 
 
 FewRowsType = Annotated[FewRows, record_type(FewRows)]
+
+
+@kernel
+def any_rival(rows: FewRowsType, means: Matrix) -> Array:
+    """No lists: each of a few rows is tried against every cluster."""
+    return np.empty((len(rows.values), 0), np.int32)
 
 
 class _Tally(NamedTuple):

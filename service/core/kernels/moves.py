@@ -4,6 +4,7 @@ import numpy as np
 
 from service.core.kernels.compiler import (
     Array,
+    IndexTable,
     Indices,
     Matrix,
     OutIndices,
@@ -248,6 +249,7 @@ def move_rows(
     weights: Vector,
     labels: OutIndices,
     margins: OutVector,
+    rivals: IndexTable,
     centers: OutMatrix,
     masses: OutVector,
 ) -> int:
@@ -255,10 +257,12 @@ def move_rows(
 
     A row of weight w saves D m / (m - w) by leaving a cluster of mass m, and costs D m / (m + w)
     by joining one. The margins may be stale: they only pick the rows that are worth measuring.
+    `rivals` lists the clusters that each row may join. With no columns, it may join any.
     """
     lightest = np.inf
     for mass in masses:
         lightest = min(lightest, mass)
+    listed = rivals.shape[1]
     moved = 0
     for i in range(len(X)):
         old = as_int(labels[i])
@@ -273,7 +277,8 @@ def move_rows(
 
         new = old
         second = np.inf
-        for c in range(len(centers)):
+        for place in range(listed or len(centers)):
+            c = as_int(rivals[i, place]) if listed else place
             if c != old:
                 squared = distance(X, i, centers, c, False)
                 second = min(second, squared)

@@ -8,16 +8,18 @@ from service.core.kernels.descent import Searched
 from service.core.kernels.drafts import Draft, FewRows
 from service.core.kernels.tiles import tiled
 from service.core.lloyd import Lloyd
-from service.core.partition import Partition
 from service.core.rows import Points
 from service.core.rows.blocks import ROW_WORK
-from service.core.types import Floats
+from service.core.types import Floats, Ints
 
 MOST_TILED_WORK = 2**21  # of a pass, in multiply-adds. Past it, margins and threads repay Python
+RIVALS = 8  # for each row. Its own centre then hides its second nearest one time in eight
+LEAST_SHARE = 8  # centres
+LEAST_LISTED_CELLS = 2**13  # of the centres
 
 
 def searched(points: Points, k: int, lloyd: Lloyd) -> Searched:
-    takes_means = lloyd.recenter is Partition.means and not points.metric.manhattan
+    takes_means = lloyd.takes_means and not points.metric.manhattan
     if takes_means and points.n * k * (points.d + ROW_WORK) <= MOST_TILED_WORK:
         values = np.asarray(points.values, np.float64)
         return FewRows(
@@ -60,6 +62,18 @@ class AnyRows:
             raw=found.rows.raw,
             margins=self.points.room().margins.copy(),
         )
+
+    def rivals(self, means: Floats) -> Ints:
+        """(n, some) clusters that each row might join: the nearest of each random share of them.
+
+        That takes one screened pass. With few or narrow centres there is no list.
+        """
+        if len(means) < LEAST_SHARE * RIVALS or means.size < LEAST_LISTED_CELLS:
+            return np.empty((self.points.n, 0), np.int32)
+        shares = np.array_split(
+            self.points.run.rng.permutation(len(means)).astype(np.int32), RIVALS
+        )
+        return np.column_stack([each[self.points.nearest(means[each]).labels] for each in shares])
 
     def check(self) -> None:
         self.points.run.check()

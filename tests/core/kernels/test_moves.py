@@ -49,6 +49,9 @@ def plain_cost(X, weights, labels):
     return weights @ ((X - plain_means(X, weights, labels)[labels]) ** 2).sum(1)
 
 
+ANY_RIVAL = np.empty((0, 0), np.int32)
+
+
 @pytest.mark.parametrize("kind", HARD)
 def test_single_rows_move_until_no_move_lowers_the_cost(kind):
     X, weights = HARD[kind](40, 3, 0), np.random.default_rng(0).uniform(1, 3, 40)
@@ -56,13 +59,26 @@ def test_single_rows_move_until_no_move_lowers_the_cost(kind):
     means, masses = plain_means(X, weights, labels), np.bincount(labels, weights)
     for _ in range(50):
         before = plain_cost(X, weights, labels)
-        moves.move_rows(X, weights, labels, np.zeros(40), means, masses)
+        moves.move_rows(X, weights, labels, np.zeros(40), ANY_RIVAL, means, masses)
         assert plain_cost(X, weights, labels) <= before + 1e-12
     assert_allclose(means, plain_means(X, weights, labels), 1e-13, 1e-8)
     for row in np.flatnonzero(np.bincount(labels)[labels] > 1):
         for cluster in range(4):
             moved = np.where(np.arange(40) == row, cluster, labels)
             assert plain_cost(X, weights, moved) >= before * (1 - 1e-9) - 1e-12
+
+
+def test_a_row_joins_only_its_listed_rivals():
+    X, weights = HARD["negative"](60, 3, 0), np.ones(60)
+    before = np.arange(60, dtype=np.int32) % 4
+
+    def swept(rivals):
+        labels, means = before.copy(), plain_means(X, weights, before)
+        moves.move_rows(X, weights, labels, np.zeros(60), rivals, means, np.full(4, 15.0))
+        return labels
+
+    assert (swept(np.tile(np.arange(4, dtype=np.int32), (60, 1))) == swept(ANY_RIVAL)).all()
+    assert set((swept((before[:, None] + 1) % 4) - before) % 4) == {0, 1}
 
 
 @pytest.mark.parametrize("kind", HARD)
@@ -76,7 +92,7 @@ def test_fresh_margins_hide_no_move(kind):
 
     def label_after(row, margin):
         label, one = nearest[[row]], (X[[row]], weights[:1])
-        moves.move_rows(*one, label, np.array([margin]), centers.copy(), masses.copy())
+        moves.move_rows(*one, label, np.array([margin]), ANY_RIVAL, centers.copy(), masses.copy())
         return label[0]
 
     for row in range(200):
