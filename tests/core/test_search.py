@@ -150,6 +150,20 @@ def test_a_fast_fit_of_wide_rows_finds_every_group_on_any_number_of_threads(monk
     assert_array_equal(*(start.centers for start in starts))
 
 
+def test_the_default_mends_a_start_in_two_levels(monkeypatch):
+    X, truth = blobs(700, 32, 90)
+    monkeypatch.setattr("service.core.search.MOST_SEEDING_WORK", 0)
+    starts = []
+    monkeypatch.setattr(
+        "service.core.search.rough_partition",
+        lambda *arguments: starts.append(rough_partition(*arguments)) or starts[-1],
+    )
+    budget = BUDGETS["balanced"].divided(1024)
+    found = search(Points(X, None), 90, Lloyd(30, 0), budget, "kmeans_pp", None)
+    assert starts
+    assert groups(found.labels) == groups(truth)
+
+
 def test_the_rivals_of_most_wide_rows_hold_their_second_nearest_centre():
     X = noise(1000, 128)
     rivals = AnyRows(Points(X, None), Lloyd(1, 0)).rivals(X[:100] / 2)

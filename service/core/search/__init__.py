@@ -38,7 +38,9 @@ def search(
 
     if isinstance(points, Points) and points.n <= LEAST_REDUCTION * size:
         on_all = LocalSearch(points, k, lloyd, budget.on_all, init)
-        return Partition(points, on_all.best(starts).centers)
+        is_slow_to_seed = k * k * points.d >= max(MOST_SEEDING_WORK, budget.on_all.work)
+        start = rough_partition(points, k, lloyd, init).centers if is_slow_to_seed else None
+        return Partition(points, on_all.best(starts, start).centers)
 
     pilot = pilot_fit(points, int(min(k, budget.pilot_centers)), lloyd, init)
     pilot_has_k = len(pilot.centers) == k
