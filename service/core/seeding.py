@@ -12,9 +12,8 @@ from service.core.rows.blocks import ROW_WORK
 from service.core.types import LARGEST_VALUE, Floats, InitName, Ints
 
 WORK_BETWEEN_CHECKS = 2**30  # float64 multiply-adds: a few tenths of a second
-FAR = (
-    1e10 * LARGEST_VALUE
-) ** 2  # from every row to no seed at all: finite, so that it can be summed
+# From every row to its seed before there is one. It is finite, so that it can be summed.
+FAR = (1e10 * LARGEST_VALUE) ** 2
 
 
 class Seeds(NamedTuple):
