@@ -225,13 +225,18 @@ def split_lines(
                 at += 1
             start = at
             place = places[column]
-            at, value, _ = number_at(text, start, mark) if place >= 0 else (at, math.nan, False)
+            value = math.nan
+            is_whole = False
+            if place >= 0:
+                at, value, is_whole = number_at(text, start, mark)
             if math.isnan(value) or not _ends_cell(text, at, separator):
                 at = _cell_end(text, start, separator)
                 if at == UNSURE:
                     return UNSURE
                 kinds[column] |= TEXT if at > start else BLANK
                 value = GAP
+            elif not is_whole:
+                kinds[column] |= FRACTION
             if place >= 0:
                 numbers[as_index(place), as_index(first + rows)] = value
             spans[as_index(rows), 2 * column] = start

@@ -109,10 +109,10 @@ def _read_regular(
 ) -> tuple[Grid | None, Dialect]:
     """Plain columns as numbers if all their cells are, and others as text."""
     with_commas = comma_columns(firsts, dialect.decimal) if file.separator != "," else []
-    if any(with_commas) and (grid := file.read(with_commas, mark=",")):
+    comma_types = [pl.Float64 if is_number else None for is_number in with_commas]
+    if any(comma_types) and (grid := file.read(comma_types, mark=",")):
         return grid, dialect._replace(decimal=",")
-    are_plain = [each is pl.Float64 for each in types]
-    return file.read(are_plain) or file.read([False] * file.width), dialect
+    return file.read(types) or file.read([None] * file.width), dialect
 
 
 def _certain_mark(sample: list[Row], separator: str) -> str | None:

@@ -5,20 +5,19 @@ Threads split pieces of whole rows, and write the numbers straight into their co
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from service.core.kernels.cells import BLANK, GAP, TEXT, split_lines
+from service.core.kernels.cells import BLANK, FRACTION, GAP, TEXT, split_lines
 from service.core.kernels.numerals import UNSURE
-from service.core.types import FLOAT_BYTES, Floats, Ints
+from service.core.types import FLOAT_BYTES, Floats, Ints, Mask
 from service.tables.allowance import TEXT_CELL_BYTES, Allowance
 from service.tables.read.decimals import cast_numbers
 from service.tables.read.pages import empty_columns, viewed
-from service.tables.read.plain_numbers import numbers_or_missing
+from service.tables.read.plain_numbers import NumberType, numbers_or_missing
 from service.tables.read.reading import Text
 from service.tables.read.sheet import Grid, Irregular, rows_with_cells
 from service.tables.read.spans import SPAN_BYTES, Cells, empty_spans, number_column
@@ -27,7 +26,6 @@ from service.tables.table import Pieces
 
 LONGEST_PIECE = 2**25  # a piece grows until its quotes close; past this, they never do
 ODD_CELL_BYTES = 80  # its place, its span, and itself as text and as a number
-_NO_NUMBERS = np.empty((0, 0))
 
 
 class NotNumbers(Exception):
@@ -39,6 +37,15 @@ class _Piece(NamedTuple):
     end: int
     lines: int  # more than its rows, if a quoted cell has a line break
     quotes: int
+
+
+class _Numbers(NamedTuple):
+    """Which columns are read as numbers, and where those go."""
+
+    places: Ints  # (width,) in `values`, or -1 for text
+    must_be_whole: Mask  # (width,)
+    mark: str
+    values: Floats  # (places, lines)
 
 
 class _Part(NamedTuple):
@@ -67,13 +74,13 @@ class RegularFile:
             raise Irregular
         allowance.check_shape(self.lines, width)
 
-    def read(self, as_numbers: list[bool], mark: str = ".") -> Grid | None:
-        """Some columns as numbers, and the others as text. None if they are not all numbers."""
-        row = sum(FLOAT_BYTES if is_number else TEXT_CELL_BYTES for is_number in as_numbers)
-        size = row * self.lines + (0 if all(as_numbers) else len(self.body))
+    def read(self, types: Sequence[NumberType | None], mark: str = ".") -> Grid | None:
+        """Columns that have a type as floats, and the others as text. None if a cell belies one."""
+        row = sum(FLOAT_BYTES if dtype else TEXT_CELL_BYTES for dtype in types)
+        size = row * self.lines + (0 if all(types) else len(self.body))
         self.allowance.keep(size)
         try:
-            return Grid(self._columns(as_numbers, mark), self._spell)
+            return Grid(self._columns(types, mark), self._spell)
         except NotNumbers:
             self.allowance.give_back(size)
             return None
@@ -98,16 +105,18 @@ class RegularFile:
             quotes = count_bytes(text, '"', self.allowance) if has_quotes else 0
         return _Piece(*cut, lines, quotes)
 
-    def _columns(self, as_numbers: list[bool], mark: str) -> list[pl.Series]:
-        places = np.where(as_numbers, np.cumsum(as_numbers) - 1, -1).astype(np.int32)
-        numbers, columns = empty_columns(sum(as_numbers), self.lines)
+    def _columns(self, types: Sequence[NumberType | None], mark: str) -> list[pl.Series]:
+        are_numbers = [dtype is not None for dtype in types]
+        places = np.where(are_numbers, np.cumsum(are_numbers) - 1, -1).astype(np.int32)
+        values, columns = empty_columns(sum(are_numbers), self.lines)
+        numbers = _Numbers(places, np.array([dtype is pl.Int64 for dtype in types]), mark, values)
         firsts = [0, *accumulate(piece.lines for piece in self.pieces[:-1])]
-        read = partial(self._read_piece, mark, places, numbers)
-        parts = self.allowance.run.map(read, list(zip(self.pieces, firsts, strict=True)))
+        placed = list(zip(self.pieces, firsts, strict=True))
+        parts = self.allowance.run.map(lambda each: self._read_piece(numbers, *each), placed)
         n = 0
         for first, part in zip(firsts, parts, strict=True):
             if n < first:  # closes the gaps that pieces with fewer rows than lines have left
-                numbers[:, n : n + part.rows] = numbers[:, first : first + part.rows]
+                values[:, n : n + part.rows] = values[:, first : first + part.rows]
             n += part.rows
         has_gaps = np.bitwise_or.reduce([part.kinds for part in parts]) & (BLANK | TEXT) > 0
         series = [
@@ -120,51 +129,51 @@ class RegularFile:
             raise NotNumbers  # a row of NA would pass for an empty one
         return series
 
-    def _read_piece(
-        self, mark: str, places: Ints, numbers: Floats, placed: tuple[_Piece, int]
-    ) -> _Part:
-        piece, first = placed
-        with self._split(piece, mark, places, numbers, first) as cells:
-            rows = len(cells.spans)
-            has_words = False
-            if (cells.kinds[places >= 0] & TEXT).any():
-                has_words = self._fill_in(numbers[:, first : first + rows], cells, places, mark)
-            texts = {j: cells.trimmed(j) for j in np.flatnonzero(places < 0).tolist()}
-        return _Part(rows, cells.kinds, texts, has_words)
-
-    def _fill_in(self, numbers: Floats, cells: Cells, places: Ints, mark: str) -> bool:
-        """Polars reads what the kernel left, such as +1, .5 and "2". Returns if any is a word."""
-        is_left = np.isnan(numbers)
-        with self.allowance.holding(ODD_CELL_BYTES * int(np.count_nonzero(is_left))):
-            left_places, rows = np.nonzero(is_left)
-            texts = cells.picked(rows, np.flatnonzero(places >= 0)[left_places]).trimmed(0)
-            odd = (
-                cast_numbers(texts, mark) if mark == "," else numbers_or_missing(texts, pl.Float64)
-            )
-            if odd is None:
+    def _read_piece(self, numbers: _Numbers, piece: _Piece, first: int) -> _Part:
+        with self._split(piece, numbers, first) as cells:
+            if (cells.kinds[numbers.must_be_whole] & FRACTION).any():
                 raise NotNumbers
-            numbers[is_left] = odd.fill_null(GAP).to_numpy()
+            has_words = False
+            if (cells.kinds[numbers.places >= 0] & TEXT).any():
+                has_words = self._fill_in(numbers, first, cells)
+            texts = {j: cells.trimmed(j) for j in np.flatnonzero(numbers.places < 0).tolist()}
+        return _Part(len(cells.spans), cells.kinds, texts, has_words)
+
+    def _fill_in(self, numbers: _Numbers, first: int, cells: Cells) -> bool:
+        """Polars reads what the kernel left, such as +1, .5 and "2". Returns if any is a word."""
+        values = numbers.values[:, first : first + len(cells.spans)]
+        is_left = np.isnan(values)
+        with self.allowance.holding(ODD_CELL_BYTES * int(np.count_nonzero(is_left))):
+            places, rows = np.nonzero(is_left)
+            positions = np.flatnonzero(numbers.places >= 0)[places]
+            texts = cells.picked(rows, positions).trimmed(0)
+            if numbers.mark == ",":
+                odd = cast_numbers(texts, ",")
+            else:
+                odd = numbers_or_missing(texts, pl.Float64)
+            whole = texts.filter(numbers.must_be_whole[positions])
+            if odd is None or numbers_or_missing(whole, pl.Int64) is None:
+                raise NotNumbers
+            values[is_left] = odd.fill_null(GAP).to_numpy()
         return odd.count() < texts.count()
 
     def _spell(self, positions: Sequence[int]) -> Pieces:
-        all_text = np.full(self.width, -1, np.int32)
+        places = np.full(self.width, -1, np.int32)
+        none = _Numbers(places, places >= 0, ".", np.empty((0, 0)))
         for piece in self.pieces:
-            with self._split(piece, ".", all_text, _NO_NUMBERS, 0) as cells:
+            with self._split(piece, none, 0) as cells:
                 yield self.allowance.run.map(cells.trimmed, positions)
 
     @contextmanager
-    def _split(
-        self, piece: _Piece, mark: str, places: Ints, numbers: Floats, first: int
-    ) -> Iterator[Cells]:
-        size = (
-            2 * (piece.end - piece.start)
-            + (SPAN_BYTES + TEXT_CELL_BYTES) * piece.lines * self.width
-        )
-        with self.allowance.holding(size), viewed(self.body, piece.start, piece.end) as text:
-            spans = empty_spans(piece.lines, self.width)
+    def _split(self, piece: _Piece, numbers: _Numbers, first: int) -> Iterator[Cells]:
+        """The piece's numbers go to `numbers`, from the row `first`."""
+        start, end, lines, _ = piece
+        size = 2 * (end - start) + (SPAN_BYTES + TEXT_CELL_BYTES) * lines * self.width
+        with self.allowance.holding(size), viewed(self.body, start, end) as text:
+            spans = empty_spans(lines, self.width)
             kinds = np.zeros(self.width, np.int32)
-            marks = ord(self.separator), ord(mark)
-            rows = split_lines(text, *marks, places, numbers, first, spans, kinds)
+            marks = ord(self.separator), ord(numbers.mark)
+            rows = split_lines(text, *marks, numbers.places, numbers.values, first, spans, kinds)
             if rows == UNSURE:
                 raise Irregular
             yield Cells(text, spans[:rows], kinds)

@@ -184,7 +184,7 @@ def test_rows_come_back_as_sent_with_formulas_made_text(api):
     assert codes(api.get(answer.headers["location"]).json()) == ["totals_row"]
 
 
-@pytest.mark.parametrize("last", ["7", "NA", "1.234", "1,5", "12 345", "x"])
+@pytest.mark.parametrize("last", ["7", "NA", "1.234", '"1.234"', "+7", "1,5", "12 345", "x"])
 @pytest.mark.parametrize("separator", ";\t")
 def test_plain_numbers_are_read_as_any_text_would_be(monkeypatch, separator, last):
     rows = [f"{row}{separator}{row % 7 or '?'}{separator}0,5" for row in range(300)]
@@ -197,7 +197,7 @@ def test_plain_numbers_are_read_as_any_text_would_be(monkeypatch, separator, las
             return str(error)
 
     quick = outcome()
-    monkeypatch.setattr(delimited, "with_plain_numbers", lambda table, *_: table)
+    monkeypatch.setattr(delimited, "plain_type", lambda *_: None)
     assert quick == outcome()
 
 

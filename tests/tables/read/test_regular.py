@@ -54,7 +54,7 @@ def test_files_and_their_mutants_are_read_alike(monkeypatch, seed):
 def test_quoted_line_breaks_and_odd_spellings_keep_a_file_regular(monkeypatch):
     monkeypatch.setattr(unpacking, "PIECE_BYTES", 10)
     body = b'1,"a\n\n\n\n\n\n\n\nb"\r\n\n+2,"""c"""\n"3", d \n,\n' * 3
-    numbers, words = RegularFile(body, 0, ",", 2, allowance()).read([True, False]).columns
+    numbers, words = RegularFile(body, 0, ",", 2, allowance()).read([pl.Float64, None]).columns
     assert numbers.to_list() == [1, None, 2, 3, None] * 3
     assert words.to_list() == ["a\n\n\n\n\n\n\n\nb", None, '"c"', "d", None] * 3
 
@@ -63,11 +63,11 @@ def test_quoted_line_breaks_and_odd_spellings_keep_a_file_regular(monkeypatch):
 def test_an_irregular_file_keeps_no_claim(line):
     within = allowance()
     with pytest.raises(Irregular):
-        RegularFile(b"1,a\n" + line, 0, ",", 2, within).read([True, False])
+        RegularFile(b"1,a\n" + line, 0, ",", 2, within).read([pl.Float64, None])
     assert within.claim.size == 0
 
 
 def test_a_word_for_missing_leaves_its_column_numbers_and_its_row_in_the_table():
-    grid = RegularFile(b"1,NA\n?,2\n", 0, ",", 2, allowance()).read([True, True])
+    grid = RegularFile(b"1,NA\n?,2\n", 0, ",", 2, allowance()).read([pl.Float64, pl.Int64])
     assert [column.to_list() for column in grid.columns] == [[1, None], [None, 2]]
     assert [column.to_list() for column in read("a\n1\nNA\n\n2\n").cells] == [[1, None, 2]]
