@@ -291,6 +291,10 @@ def memory():
     def parquet(X):
         return written(pl.DataFrame(X).write_parquet)
 
+    def with_gaps(X):
+        is_gap = np.random.default_rng(0).random(X.shape) < 0.02
+        return written(pl.DataFrame(np.where(is_gap, np.nan, X), nan_to_null=True).write_parquet)
+
     def csv(X, decimals=None):
         return written(pl.DataFrame(X).write_csv, float_precision=decimals)
 
@@ -301,6 +305,7 @@ def memory():
         (long, "npy", npy, "format=npy"),
         (long, "Parquet", parquet, "format=parquet"),
         (long, "Parquet, scaled", parquet, "format=parquet&scale=standard"),
+        (long, "Parquet, 2% missing", with_gaps, "format=parquet"),
         (long, "CSV, 4 decimals", partial(csv, decimals=4), "format=csv"),
         (long, "CSV, every digit", csv, "format=csv"),
     ]:
