@@ -174,7 +174,8 @@ class Tree:
         """
         values = queries.values[rows_of(tiles)]
         heaps = _no_neighbors(len(values), count, radius)
-        arguments = numbers, values, queries.tiles[tiles.start : tiles.stop], *heaps
+        asking = values, queries.tiles[tiles.start : tiles.stop]
+        arguments = self.tiles, numbers, *asking, *heaps
         return heaps, self.walk(nearest_rows, range(len(tiles)), run, *arguments)
 
     def are_dense(self, weights: Floats | None, radius: float, enough: float, run: Run) -> Mask:
@@ -184,7 +185,10 @@ class Tree:
         ones are opened only for the rows that those bounds leave undecided.
         """
         n = len(self.order)
-        weights = padded(np.ones(n) if weights is None else gathered(weights, self.order, run))
+        if weights is None:
+            weights = np.ones(len(self.tiles) * DOUBLES)
+        else:
+            weights = padded(gathered(weights, self.order, run))
         node_weights = node_sums(self.nodes, weights)
         given = self.tiles, radius, weights, node_weights, float(enough)
 

@@ -14,11 +14,12 @@ from service.core.kernels.lanes import DOUBLES
 from service.core.kernels.spanning import (
     NONE,
     choose_sources,
-    components_of_nodes,
     join_components,
     link_listed,
     link_nearest,
+    renumber_components,
 )
+from service.core.kernels.tiles import padded
 from service.core.neighbors import TASK_TILES, Neighbors, Tree, rows_of, search_memory, tree_cost
 from service.core.rows import Points
 from service.core.rows.points import gathered
@@ -157,10 +158,12 @@ class Boruvka:
         self.listed = listed
         self.run = run
         self.n = len(cores)
-        padding = 0, -self.n % DOUBLES
-        self.cores = np.pad(cores, padding, constant_values=np.inf)
-        self.floors = np.pad(np.maximum(cores, listed.raw[:, -1]), padding, constant_values=np.inf)
-        self.components = np.pad(np.arange(self.n, dtype=np.int32), padding, "edge")
+        self.cores = padded(cores, np.inf)
+        self.floors = self.cores.copy()
+        np.maximum(cores, listed.raw[:, -1], out=self.floors[: self.n])
+        self.components = np.arange(len(self.cores), dtype=np.int32)
+        self.components[self.n :] = self.n - 1
+        self.node_components = np.full(len(tree.nodes), NONE, np.int32)
         self.count = self.n  # of components
         self.targets = np.arange(self.n, dtype=np.int32)
         self.links = np.empty((self.n, 2))
@@ -175,7 +178,8 @@ class Boruvka:
             parents = np.arange(self.count, dtype=np.int32)
             linked = self._sources(), self.components, self.targets, self.links
             self.count -= join_components(*linked, parents, ends[first:], reaches[first:])
-            self.components = gathered(number_components(parents), self.components, self.run)
+            numbers = number_components(parents)
+            self.node_components = renumber_components(numbers, self.tree.nodes, self.components)
         return ends, reaches
 
     def _sources(self) -> Ints:
@@ -183,8 +187,7 @@ class Boruvka:
         limits = np.full(self.count, NO_LIMIT)
         sources = np.full(self.count, NONE, np.int32)
         shared = self.cores, self.components, self.targets, self.links, limits
-        node_components = components_of_nodes(self.tree.nodes, self.components)
-        own = self.tree.tiles, node_components, self.floors, self.bounds
+        own = self.tree.tiles, self.node_components, self.floors, self.bounds
 
         def consult_lists(tiles: range) -> None:
             link_listed(*self.tree.span_of(tiles), *self.listed, *shared)

@@ -29,11 +29,12 @@ from service.core.kernels.lanes import (
     load_some,
     lowest_bit,
     multiply_add,
+    prefetch,
     squared_lengths,
     store,
 )
 from service.core.kernels.searches import NO_ROW, insert
-from service.core.kernels.tiles import SPARE_ROWS, aligned, distance
+from service.core.kernels.tiles import CACHE_LINE, SPARE_ROWS, aligned, distance
 
 SHORTLIST = 32  # rows that codes pick for a row, to be measured. A multiple of eight
 CHUNK = 256  # rows whose products with a tile stay in cache
@@ -57,6 +58,9 @@ def _measure_shortlist(X: Array, row: int, raws: Array, rows: Array, lane: int) 
     error = 0.0
     for place in range(SHORTLIST):
         other = as_int(rows[lane, place])
+        following = as_int(rows[lane, min(place + 1, SHORTLIST - 1)])
+        for j in range(0, X.shape[1], CACHE_LINE // X.itemsize):
+            prefetch(X, following * X.shape[1] + j)
         raw = distance(X, row, X, other, False)
         error = max(error, abs(raw - raws[lane, place]))
         insert(raws, rows, SINGLES, raw, other)

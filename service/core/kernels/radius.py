@@ -25,7 +25,6 @@ from service.core.kernels.compiler import (
 from service.core.kernels.graph import find_root, unite
 from service.core.kernels.lanes import (
     DOUBLES,
-    filled,
     if_set,
     lanes_within,
     load,
@@ -34,7 +33,7 @@ from service.core.kernels.lanes import (
     quick_total,
     store,
 )
-from service.core.kernels.tiles import MANHATTAN, SQUARED, add_term, aligned, distance
+from service.core.kernels.tiles import aligned, distance
 from service.core.kernels.tree import (
     RIGHT,
     SLACK,
@@ -47,6 +46,7 @@ from service.core.kernels.tree import (
     lanes_before,
     lanes_covering,
     lanes_reaching,
+    measure_lanes,
     pop,
     push_children,
     spend,
@@ -54,40 +54,6 @@ from service.core.kernels.tree import (
 
 UNKNOWN = -1  # as a root
 NONE = -1  # as a row or a component
-
-
-@inner
-def _sum_terms_of(form: int, leaf: Array, tile: Array, lanes: int, out: Array) -> None:
-    while lanes:
-        highest = 1 << (DOUBLES - 1)  # stands in once the lanes run out
-        a = lowest_bit(lanes)
-        lanes &= lanes - 1
-        b = lowest_bit(lanes | highest)
-        lanes &= lanes - 1
-        c = lowest_bit(lanes | highest)
-        lanes &= lanes - 1
-        e = lowest_bit(lanes | highest)
-        lanes &= lanes - 1
-        to_a = to_b = to_c = to_e = filled(leaf, 0)
-        for j in range(len(leaf)):
-            column = load(leaf, j * DOUBLES)
-            to_a = add_term(form, to_a, column, tile[j, a])
-            to_b = add_term(form, to_b, column, tile[j, b])
-            to_c = add_term(form, to_c, column, tile[j, c])
-            to_e = add_term(form, to_e, column, tile[j, e])
-        store(out, a * DOUBLES, to_a)
-        store(out, b * DOUBLES, to_b)
-        store(out, c * DOUBLES, to_c)
-        store(out, e * DOUBLES, to_e)
-
-
-@inner
-def _measure_lanes(leaf: Array, tile: Array, lanes: int, manhattan: bool, out: Array) -> None:
-    """Fill `out[lane]` with raw distances to the leaf, for these lanes, four at a time."""
-    if manhattan:
-        _sum_terms_of(MANHATTAN, leaf, tile, lanes, out)
-    else:
-        _sum_terms_of(SQUARED, leaf, tile, lanes, out)
 
 
 @inner
@@ -154,7 +120,7 @@ def weigh_neighbors(
                 _add_to_lanes(doubtful, first, cutting, node_weights[node])
                 continue
             spend(cursor, popcount(cutting))
-            _measure_lanes(tiles[start // DOUBLES], tile, cutting, manhattan, out)
+            measure_lanes(tiles[start // DOUBLES], tile, cutting, manhattan, out)
             while cutting:
                 row = first + lowest_bit(cutting)
                 cutting &= cutting - 1
@@ -186,7 +152,7 @@ def group_leaves(
             leader = lowest_bit(left)
             group = newest = 1 << leader
             while newest and group != left:
-                _measure_lanes(tiles[number], tiles[number], newest, manhattan, out)
+                measure_lanes(tiles[number], tiles[number], newest, manhattan, out)
                 before = group
                 while newest and group != left:
                     row = first + lowest_bit(newest)
@@ -303,7 +269,7 @@ def link_neighbors(
                 push_children(cursor, tile, nodes, boxes, node)
                 continue
             spend(cursor, popcount(lanes))
-            _measure_lanes(tiles[start // DOUBLES], tile, lanes, manhattan, out)
+            measure_lanes(tiles[start // DOUBLES], tile, lanes, manhattan, out)
             while lanes:
                 leader = first + lowest_bit(lanes)
                 group = lanes & as_int(groups[leader])

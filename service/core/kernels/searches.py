@@ -35,17 +35,18 @@ from service.core.kernels.lanes import (
     shifted,
     store,
 )
-from service.core.kernels.tiles import MANHATTAN, SPARE_ROWS, SQUARED, aligned, distance, measure
+from service.core.kernels.tiles import aligned, distance
 from service.core.kernels.tree import (
     OFF,
     RIGHT,
     SLACK,
     START,
-    STOP,
     TILE,
     has_node,
     has_tile,
+    lanes_before,
     lanes_reaching,
+    measure_lanes,
     pop,
     push_children,
     spend,
@@ -53,7 +54,6 @@ from service.core.kernels.tree import (
 
 NO_ROW = np.iinfo(np.int32).max
 LONGEST_LIST = 256  # neighbours. For more, a heap is faster
-STALE_ROWS = 4  # pass before the bounds are read again, which must wait for the lists
 
 
 @inner
@@ -117,6 +117,21 @@ def insert(raws: Array, rows: Array, lane: int, raw: float, row: int) -> None:
         earlier_rows = farther_rows
 
 
+@inner
+def _next_turn(lanes: int, out: Array, bounds: Array, waiting: Array, slots: Array) -> int:
+    """Move each lane's first waiting row within its bound to `slots`. Returns those with one."""
+    rest = lanes
+    while rest:
+        lane = lowest_bit(rest)
+        rest &= rest - 1
+        raws = load(out, lane * DOUBLES) * (1 - SLACK)
+        near = waiting[as_index(lane)] & lanes_within(raws, bounds[as_index(lane)])
+        slots[as_index(lane)] = lowest_bit(near | 1 << DOUBLES)
+        waiting[as_index(lane)] = near & (near - 1)
+        lanes ^= as_int(near == 0) << lane
+    return lanes
+
+
 @kernel
 def nearest_rows(
     cursor: OutIndices,
@@ -124,6 +139,7 @@ def nearest_rows(
     nodes: IndexTable,
     boxes: Matrix,
     manhattan: bool,
+    leaves: Tiles,
     numbers: Indices,
     queries: Matrix,
     tiles: Tiles,
@@ -133,14 +149,17 @@ def nearest_rows(
     """Keep each query's nearest rows in `rows` and `raws`, both (queries, count).
 
     The tree's rows go by these `numbers`, and any with NO_ROW is passed over. `raws` starts at the
-    radius, and `rows` at NO_ROW.
+    radius, and `rows` at NO_ROW. Lanes take a leaf's rows in turns, so that none waits for its own
+    last insertion.
     """
     count = rows.shape[1]
-    length = count if 1 < count <= LONGEST_LIST else 0
+    length = count if 1 < count <= LONGEST_LIST else 0  # of a list. One row is a heap too
     list_raws = aligned(DOUBLES, length + -length % 8, np.float64)
     list_rows = aligned(DOUBLES, length + -length % 8, np.float64)
     bounds = aligned(1, DOUBLES, np.float64)[0]
-    out = aligned(DOUBLES + SPARE_ROWS, DOUBLES, np.float64)
+    out = aligned(DOUBLES, DOUBLES, np.float64)
+    waiting = np.empty(DOUBLES, np.int64)  # for each lane, a bit for each row of the leaf
+    slots = np.empty(DOUBLES, np.int64)
     while has_tile(cursor):
         tile = tiles[cursor[TILE]]
         first = cursor[TILE] * DOUBLES
@@ -153,26 +172,27 @@ def nearest_rows(
                 list_rows[lane, place] = rows[as_index(first + lane), min(place, length - 1)]
         while has_node(cursor):
             node = pop(cursor)
-            if not lanes_reaching(tile, load(bounds, 0), boxes, node, manhattan):
+            lanes = lanes_reaching(tile, load(bounds, 0), boxes, node, manhattan)
+            if not lanes:
                 continue
             if nodes[node, RIGHT]:
                 push_children(cursor, tile, nodes, boxes, node)
                 continue
-            start, stop = as_int(nodes[node, START]), as_int(nodes[node, STOP])
-            spend(cursor, stop - start)
-            measure(MANHATTAN if manhattan else SQUARED, tile, X, start, stop, out)
-            limits = load(bounds, 0)
-            for row in range(start, stop):
-                if row % STALE_ROWS == 0 or not length:
-                    limits = load(bounds, 0)
-                near = lanes_within(load(out, (row - start) * DOUBLES) * (1 - SLACK), limits)
-                number = numbers[as_index(row)]
-                near = 0 if number == NO_ROW else near
-                spend(cursor, popcount(near))
-                while near:
-                    lane = lowest_bit(near)
-                    near &= near - 1
+            start = as_int(nodes[node, START])
+            spend(cursor, popcount(lanes))
+            measure_lanes(leaves[start // DOUBLES], tile, lanes, manhattan, out)
+            store(waiting, 0, filled(waiting, lanes_before(len(X), start)))
+            while lanes:
+                turn = lanes = _next_turn(lanes, out, bounds, waiting, slots)
+                spend(cursor, popcount(turn))
+                while turn:
+                    lane = lowest_bit(turn)
+                    turn &= turn - 1
                     query = first + lane
+                    row = start + slots[as_index(lane)]
+                    number = numbers[as_index(row)]
+                    if number == NO_ROW:
+                        continue
                     raw = distance(queries, query, X, row, manhattan)
                     if length:
                         insert(list_raws, list_rows, lane, raw, number)

@@ -95,8 +95,10 @@ def link_listed(
 
 
 @kernel
-def components_of_nodes(nodes: IndexTable, components: Indices) -> Array:
-    """For each node of the k-d tree, the component that holds all its rows, or NONE."""
+def renumber_components(numbers: Indices, nodes: IndexTable, components: OutIndices) -> Array:
+    """Returns, for each node of the k-d tree, the component that holds all its rows, or NONE."""
+    for row in range(len(components)):
+        components[row] = numbers[as_index(components[row])]
     found = np.empty(len(nodes), np.int32)
     for node in range(len(nodes) - 1, -1, -1):
         start = as_index(nodes[node, START])

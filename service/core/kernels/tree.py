@@ -30,9 +30,12 @@ from service.core.kernels.lanes import (
     filled,
     lanes_within,
     load,
+    lowest_bit,
     maximum,
     multiply_add,
+    store,
 )
+from service.core.kernels.tiles import MANHATTAN, SQUARED, add_term
 
 # The columns of `nodes`.
 START, STOP, RIGHT, AXIS = range(4)
@@ -139,6 +142,40 @@ def lanes_covering(tile: Array, bounds: Any, boxes: Array, node: int, manhattan:
         farthest = maximum(column - boxes[node, j], boxes[node, d + j] - column)
         raw = raw + farthest if manhattan else multiply_add(farthest, farthest, raw)
     return int(lanes_within(raw * (1 + SLACK), bounds))
+
+
+@inner
+def _sum_terms_of(form: int, leaf: Array, tile: Array, lanes: int, out: Array) -> None:
+    while lanes:
+        highest = 1 << (DOUBLES - 1)  # stands in once the lanes run out
+        a = lowest_bit(lanes)
+        lanes &= lanes - 1
+        b = lowest_bit(lanes | highest)
+        lanes &= lanes - 1
+        c = lowest_bit(lanes | highest)
+        lanes &= lanes - 1
+        e = lowest_bit(lanes | highest)
+        lanes &= lanes - 1
+        to_a = to_b = to_c = to_e = filled(leaf, 0)
+        for j in range(len(leaf)):
+            column = load(leaf, j * DOUBLES)
+            to_a = add_term(form, to_a, column, tile[j, a])
+            to_b = add_term(form, to_b, column, tile[j, b])
+            to_c = add_term(form, to_c, column, tile[j, c])
+            to_e = add_term(form, to_e, column, tile[j, e])
+        store(out, a * DOUBLES, to_a)
+        store(out, b * DOUBLES, to_b)
+        store(out, c * DOUBLES, to_c)
+        store(out, e * DOUBLES, to_e)
+
+
+@inner
+def measure_lanes(leaf: Array, tile: Array, lanes: int, manhattan: bool, out: Array) -> None:
+    """Fill `out[lane]` with raw distances to the leaf, for these lanes, four at a time."""
+    if manhattan:
+        _sum_terms_of(MANHATTAN, leaf, tile, lanes, out)
+    else:
+        _sum_terms_of(SQUARED, leaf, tile, lanes, out)
 
 
 @inner
