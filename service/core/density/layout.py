@@ -11,24 +11,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from service.core.density.nearest import nearest_memory, nearest_others
 from service.core.density.spanning import TINY
 from service.core.kernels.graph import WIDTH
-from service.core.kernels.lanes import MULTIPLIES_BYTES, SINGLES
-from service.core.kernels.layout import STRANGERS, lowest_columns, move_nodes, neighbors_by_codes
-from service.core.kernels.searches import NO_ROW
+from service.core.kernels.layout import (
+    STRANGERS,
+    move_nodes,
+)
 from service.core.kernels.tiles import aligned
 from service.core.neighbors import Tree, search_memory, tree_cost
 from service.core.rows import Block, Points
-from service.core.rows.blocks import SCREENING_WORK, even_spans
-from service.core.rows.codebook import LEAST_ROWS, MOST_FEATURES, Codebook
 from service.core.run import Run
 from service.core.types import Cost, Floats, Ints
 
 NEIGHBORS = 20
 MOST_NEIGHBOR_SHARE = 0.2  # of the rows, so that a few rows can still form several groups
 CORE_NEIGHBORS = 5  # within a row's core distance
-TASK_SCORES = 2**21  # float32 scores that a thread holds at a time
-TASK_ROWS = 256  # enough for a matrix product to run at full speed
 TYPICAL_ROWS = 256  # that give the origin and the scale
 FARTHEST = 1e9  # times the usual offset. An outlier is held there, so that its square is finite
 
@@ -94,56 +92,10 @@ def _graph(points: Points, centered: Floats) -> Graph:
         tree = Tree(points)
         neighbors = tree.nearest(tree, count + 1, points.run).rows[:, 1:]
     else:
-        neighbors = _nearest_others(centered, count, points.run)
+        neighbors = nearest_others(centered, count, points.run)
     last = np.ascontiguousarray(neighbors[:, :CORE_NEIGHBORS][:, -1])
     cores = np.maximum(points.raw_to_own(last, points.rows(slice(None))), TINY)
     return Graph(neighbors, cores, edge_weights(neighbors, cores))
-
-
-def _nearest_others(values: Floats, count: int, run: Run) -> Ints:
-    """For each row. Rows that tie within float32's rounding may change places."""
-    n, d = values.shape
-    neighbors = np.full((n, count), NO_ROW, np.int32)
-    if MULTIPLIES_BYTES and n >= LEAST_ROWS and d <= MOST_FEATURES:
-        _search_by_codes(values, neighbors, run)
-    _search_by_products(values, np.flatnonzero(neighbors[:, 0] == NO_ROW), neighbors, run)
-    return neighbors
-
-
-def _search_by_codes(values: Floats, neighbors: Ints, run: Run) -> None:
-    """Leaves out the rows that bytes are too coarse for."""
-    n, d = values.shape
-    codes = np.zeros((n, (d + -d % SINGLES) // 4), np.int32)
-    scales = np.empty((3, n), np.float32)
-    excess = np.empty(n, np.int32)
-
-    def encode_rows(some: slice) -> None:
-        book = Codebook(values[some].astype(np.float64), origin=np.zeros(d))
-        codes[some], scales[:, some], excess[some] = book.codes, book.scales, book.excess
-
-    run.map(encode_rows, even_spans(n, math.ceil(n / TASK_ROWS)))
-    given = values, np.arange(n, dtype=np.int32), codes, scales, excess, neighbors
-    firsts = [*range(0, n - SINGLES, SINGLES), n - SINGLES]  # the last two tiles may overlap
-    run.map(lambda first: neighbors_by_codes(first, *given), firsts)
-
-
-def _search_by_products(values: Floats, rows: Ints, neighbors: Ints, run: Run) -> None:
-    if not len(rows):
-        return
-    n, d = values.shape
-    half_squares = np.einsum("ij,ij->i", values, values) / 2
-
-    def search(some: slice) -> None:
-        asking = rows[some]
-        scores = values[asking] @ values.T
-        np.subtract(half_squares, scores, out=scores)  # rises with the distance
-        scores[np.arange(len(asking)), asking] = np.inf
-        found = np.empty((len(asking), neighbors.shape[1]), np.int32)
-        lowest_columns(scores, found)
-        neighbors[asking] = found
-
-    task_rows = max(min(TASK_ROWS, TASK_SCORES // n, SCREENING_WORK // (n * d)), 1)
-    run.map(search, even_spans(len(rows), math.ceil(len(rows) / task_rows)))
 
 
 def edge_weights(neighbors: Ints, cores: Floats) -> sparse.csr_array:
@@ -206,6 +158,6 @@ def layout_cost(n: int, d: int, manhattan: bool) -> Cost:
     if manhattan:
         search = tree_cost(n, d).memory + search_memory(n, NEIGHBORS + 1)
     else:
-        search = 4 * Run.threads * min(TASK_SCORES, TASK_ROWS * n)
+        search = nearest_memory(n)
     steps = EPOCHS * n * (2 * NEIGHBORS + STRANGERS)
     return Cost(copies + search + EDGE_BYTES * NEIGHBORS * n, float(n * n * d + STEP_WORK * steps))

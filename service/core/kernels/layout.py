@@ -9,8 +9,10 @@ from service.core.kernels.compiler import (
     Array,
     IndexTable,
     Indices,
+    Matrix,
     OutIndexTable,
     OutMatrix,
+    OutSingleMatrix,
     SingleMatrix,
     Vector,
     as_index,
@@ -21,8 +23,6 @@ from service.core.kernels.compiler import (
 from service.core.kernels.graph import WIDTH
 from service.core.kernels.lanes import (
     SINGLES,
-    eight_of,
-    filled,
     lanes_within,
     load,
     load_eight,
@@ -33,87 +33,71 @@ from service.core.kernels.lanes import (
     squared_lengths,
     store,
 )
-from service.core.kernels.searches import NO_ROW, insert
+from service.core.kernels.searches import insert
 from service.core.kernels.tiles import CACHE_LINE, SPARE_ROWS, aligned, distance
 
 SHORTLIST = 32  # rows that codes pick for a row, to be measured. A multiple of eight
-CHUNK = 256  # rows whose products with a tile stay in cache
-SAFETY = 2  # times the worst error in a shortlist, which a row off it is allowed to have
 
 SOFTENING = 0.5  # added to a squared distance, so that the push between close nodes stays gentle
 STRANGERS = 8  # that push a node in one step
 
 
 @inner
-def _clear(raws: Array, rows: Array, lane: int) -> None:
-    for place in range(lane * SHORTLIST, (lane + 1) * SHORTLIST, 8):
-        store(raws, place, eight_of(np.inf))
-        store(rows, place, eight_of(NO_ROW))
-
-
-@inner
-def _measure_shortlist(X: Array, row: int, raws: Array, rows: Array, lane: int) -> float:
-    """Sort a lane's list into the spare last one, by true distances. Returns its worst error."""
-    _clear(raws, rows, SINGLES)
-    error = 0.0
-    for place in range(SHORTLIST):
-        other = as_int(rows[lane, place])
-        following = as_int(rows[lane, min(place + 1, SHORTLIST - 1)])
-        for j in range(0, X.shape[1], CACHE_LINE // X.itemsize):
-            prefetch(X, following * X.shape[1] + j)
-        raw = distance(X, row, X, other, False)
-        error = max(error, abs(raw - raws[lane, place]))
-        insert(raws, rows, SINGLES, raw, other)
-    return error
+def _offer(raws: Array, rows: Array, bounds: Array, row: int, other: int, raw: float) -> None:
+    insert(raws, rows, row, np.float64(raw), other)
+    bounds[0, as_index(row)] = raws[as_index(row), SHORTLIST - 1]
 
 
 @kernel
-def neighbors_by_codes(
-    first: int,
-    X: SingleMatrix,
-    numbers: Indices,
+def shortlist_by_codes(
+    ours: Indices,
+    theirs: Indices,
+    d: int,
     codes: IndexTable,
     scales: SingleMatrix,
     excess: Indices,
-    neighbors: OutIndexTable,
+    raws: OutMatrix,
+    rows: OutMatrix,
+    bounds: OutSingleMatrix,
 ) -> None:
-    """The nearest others of the tile of rows from `first`. `numbers` counts up through all rows.
+    """Offer two runs of rows to each other's lists, by the distances that their codes give.
 
-    Where codes err so much that a row's shortlist may lack one, they are all NO_ROW.
+    The runs are whole tiles, and may be the same. `raws` and `rows` are (n, SHORTLIST), and
+    `bounds` (1, n) has the last of each list.
     """
-    tile = aligned((X.shape[1] + 3) // 4, SINGLES, np.int32)
-    products = aligned(CHUNK + SPARE_ROWS, SINGLES, np.float32)
-    bounds = aligned(1, SINGLES, np.float32)
-    raws = aligned(SINGLES + 1, SHORTLIST, np.float64)
-    rows = aligned(SINGLES + 1, SHORTLIST, np.float64)
-    store(bounds, 0, filled(bounds, np.inf))
-    for lane in range(SINGLES):
-        _clear(raws, rows, lane)
-    steps = load(scales[STEP], first) * -2
-    lengths = load(scales[LENGTH], first)
-    for start in range(0, len(X), CHUNK):
-        among = numbers[start : start + CHUNK]
-        multiply_codes(codes[first:], tile, codes, excess, among, products)
-        for place in range(len(among)):
-            other = as_index(start + place)
+    tile = aligned((d + 3) // 4, SINGLES, np.int32)
+    out = aligned(len(theirs) + SPARE_ROWS, SINGLES, np.float32)
+    for first in ours[::SINGLES]:
+        multiply_codes(codes[first:], tile, codes, excess, theirs, out)
+        steps = load(scales[STEP], first) * -2
+        lengths = load(scales[LENGTH], first)
+        for place, other in enumerate(theirs):
             squares = multiply_add(lengths, lengths, scales[LENGTH, other] ** 2)
-            rough = multiply_add(
-                load(products, place * SINGLES) * steps, scales[STEP, other], squares
-            )
-            store(products, place * SINGLES, rough)
-            near = lanes_within(rough, load(bounds, 0))
+            rough = multiply_add(load(out, place * SINGLES) * steps, scales[STEP, other], squares)
+            store(out, place * SINGLES, rough)
+            near = lanes_within(rough, load(bounds, first))
             while near:
                 lane = lowest_bit(near)
                 near &= near - 1
-                if first + lane != start + place:
-                    insert(raws, rows, lane, np.float64(products[place, lane]), start + place)
-                    bounds[0, lane] = raws[lane, SHORTLIST - 1]
-    count = neighbors.shape[1]
-    for lane in range(SINGLES):
-        error = _measure_shortlist(X, first + lane, raws, rows, lane)
-        is_sure = raws[SINGLES, count - 1] + SAFETY * error < bounds[0, lane]
-        for place in range(count):
-            neighbors[first + lane, place] = rows[SINGLES, place] if is_sure else NO_ROW
+                if first + lane != other:
+                    _offer(raws, rows, bounds, first + lane, as_int(other), out[place, lane])
+            near = lanes_within(rough, bounds[0, other]) if ours[0] != theirs[0] else 0
+            while near:
+                lane = lowest_bit(near)
+                near &= near - 1
+                _offer(raws, rows, bounds, as_int(other), first + lane, out[place, lane])
+
+
+@kernel
+def measure_shortlists(X: SingleMatrix, first: int, rows: Matrix, out: OutMatrix) -> None:
+    """The squared distances from the rows of X, from `first` on, to those on their lists."""
+    d = X.shape[1]
+    for row in range(len(rows)):
+        for place in range(SHORTLIST):
+            following = as_int(rows[row, min(place + 1, SHORTLIST - 1)])
+            for j in range(0, d, CACHE_LINE // X.itemsize):
+                prefetch(X, following * d + j)
+            out[row, place] = distance(X, first + row, X, as_int(rows[row, place]), False)
 
 
 @kernel

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from service.core.density import layout
+from service.core.density import nearest
 from service.core.density.layout import edge_weights, lay_out, smoothed
 from service.core.kernels.layout import SOFTENING, STRANGERS, lowest_columns, move_nodes
 from service.core.kernels.searches import NO_ROW
@@ -61,21 +61,21 @@ def test_nodes_move_as_the_forces_say():
     ],
 )
 def test_neighbors_are_the_nearest_others(kind, metric, plain, by_codes, monkeypatch):
-    monkeypatch.setattr(layout, "MULTIPLIES_BYTES", by_codes)
+    monkeypatch.setattr(nearest, "MULTIPLIES_BYTES", by_codes)
     points = merge_equal(Points(HARD[kind](300, 40, 0), None, METRICS[metric])).points
     places, (neighbors, _, _) = lay_out(points, np.random.default_rng(0))
     distances = cdist(points.values, points.values, plain)
     np.fill_diagonal(distances, np.inf)
-    nearest = np.sort(distances, axis=1)[:, : neighbors.shape[1]]
-    assert_allclose(np.take_along_axis(distances, neighbors, axis=1), nearest, rtol=1e-4)
+    least = np.sort(distances, axis=1)[:, : neighbors.shape[1]]
+    assert_allclose(np.take_along_axis(distances, neighbors, axis=1), least, rtol=1e-4)
     assert np.isfinite(places).all()
 
 
 def test_codes_find_most_neighbors_and_leave_those_of_tight_groups():
     X = np.random.default_rng(0).normal(size=(700, 70)).astype(np.float32)
     X[:100] = X[0] + 0.01 * X[:100]
-    neighbors = np.empty((700, 20), np.int32)
-    layout._search_by_codes(X, neighbors, Run())
+    neighbors = np.full((700, 20), NO_ROW, np.int32)
+    nearest._search_by_codes(X, neighbors, Run())
     is_sure = neighbors[:, 0] != NO_ROW
     assert not is_sure[:100].any()
     assert is_sure[100:].mean() > 0.8
