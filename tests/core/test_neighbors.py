@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from service.core import neighbors
+from service.core.kernels.lanes import DOUBLES
 from service.core.kernels.searches import NO_ROW
 from service.core.metrics import EUCLIDEAN, MANHATTAN
 from service.core.neighbors import Tree, connected, search_memory, tree_cost
@@ -134,7 +135,7 @@ def test_weighing_half_of_all_rows_takes_near_linear_work(monkeypatch):
 @pytest.mark.parametrize(
     "search",
     [
-        lambda tree, run: tree.nearest(tree_of(np.zeros((1, 2000))), 1, run),
+        lambda tree, run: tree.nearest(tree_of(np.zeros((DOUBLES, 2000))), 1, run),
         lambda tree, run: tree.are_dense(np.ones(4000), 1e3, 5, run),
         lambda tree, run: tree.components(np.full(4000, True), 1e3, run),
     ],

@@ -67,12 +67,14 @@ def shortlist_by_codes(
     """
     tile = aligned((d + 3) // 4, SINGLES, np.int32)
     out = aligned(len(theirs) + SPARE_ROWS, SINGLES, np.float32)
-    for first in ours[::SINGLES]:
+    for first in range(ours[0], ours[0] + len(ours), SINGLES):
         multiply_codes(codes[first:], tile, codes, excess, theirs, out)
-        steps = load(scales[STEP], first) * -2
-        lengths = load(scales[LENGTH], first)
-        for place, other in enumerate(theirs):
-            squares = multiply_add(lengths, lengths, scales[LENGTH, other] ** 2)
+        steps = load(scales, STEP * scales.shape[1] + first) * -2
+        lengths = load(scales, LENGTH * scales.shape[1] + first)
+        for place in range(len(theirs)):
+            other = as_int(theirs[place])
+            length = scales[LENGTH, other]
+            squares = multiply_add(lengths, lengths, length * length)
             rough = multiply_add(load(out, place * SINGLES) * steps, scales[STEP, other], squares)
             store(out, place * SINGLES, rough)
             near = lanes_within(rough, load(bounds, first))
@@ -80,12 +82,12 @@ def shortlist_by_codes(
                 lane = lowest_bit(near)
                 near &= near - 1
                 if first + lane != other:
-                    _offer(raws, rows, bounds, first + lane, as_int(other), out[place, lane])
+                    _offer(raws, rows, bounds, first + lane, other, out[place, lane])
             near = lanes_within(rough, bounds[0, other]) if ours[0] != theirs[0] else 0
             while near:
                 lane = lowest_bit(near)
                 near &= near - 1
-                _offer(raws, rows, bounds, as_int(other), first + lane, out[place, lane])
+                _offer(raws, rows, bounds, other, first + lane, out[place, lane])
 
 
 @kernel
