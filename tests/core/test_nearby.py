@@ -48,9 +48,9 @@ def test_a_neighbourhood_is_only_as_wide_as_its_rows_need():
         pilot = Lloyd(5, 0)(points, points.rows(range(20))).centers
         centers = noise(800, d, seed=1)
         nearby = around(points, pilot, centers)
-        assert (nearby.partition(centers).labels == points.nearest(centers).labels).mean() > 0.85
+        assert (nearby.partition(centers).labels == points.nearest(centers).labels).mean() > 0.9
         widths.append(np.mean([len(each) for each in nearby.near]))
-    assert widths[0] < 160
+    assert widths[0] < 200
     assert widths[1] > 400
 
 

@@ -20,9 +20,9 @@ from service.core.rows.blocks import SCREENING_WORK, even_spans, spans
 from service.core.rows.codebook import codebook_for, nearest_among
 from service.core.types import Floats, Ints
 
-PROBES = 32  # rows of each group, whose nearest centres show how far its neighbourhood must reach
-RECALL = 0.95  # the share of them that it reaches
-LEAST_NEIGHBORS = 96  # beside a group's own centres. Fewer would hardly be quicker
+# A neighbourhood reaches the nearest centres of this many of its group's rows, and so of about 97%.
+PROBES = 32
+LEAST_NEIGHBORS = 128  # beside a group's own centres. Fewer would hardly be quicker
 GROUPS_AT_ONCE = 16  # in a table of distances to all centres
 
 BATCH_ROWS = 6144  # at least
@@ -136,8 +136,7 @@ def neighborhoods(points: Points, groups: Ints, pilot: Floats, centers: Floats) 
     def near(some: slice) -> list[Ints]:
         to_pilot = distance_table(points.metric.raw_form, tiles, pilot[some], len(centers))
         ranks = (to_pilot - to_home).argsort().argsort()
-        wanted_ranks = np.take_along_axis(ranks, wanted[some], axis=1)
-        reach = np.quantile(wanted_ranks, RECALL, axis=1, method="lower")
+        reach = np.take_along_axis(ranks, wanted[some], axis=1).max(axis=1)
         is_near = ranks <= np.maximum(reach, least[some])[:, None]
         return [np.flatnonzero(each).astype(np.int32) for each in is_near]
 
