@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from service.core.algorithms.kmedians import medians
+from service.core.algorithms.kmedians import all_medians
 from service.core.lloyd import Lloyd
 from service.core.metrics import EUCLIDEAN, MANHATTAN
 from service.core.partition import Partition
@@ -55,7 +55,7 @@ def test_a_neighbourhood_is_only_as_wide_as_its_rows_need():
 
 
 @pytest.mark.parametrize(
-    ("metric", "recenter"), [(EUCLIDEAN, Partition.means), (MANHATTAN, medians)]
+    ("metric", "recenter"), [(EUCLIDEAN, Partition.means), (MANHATTAN, all_medians)]
 )
 @pytest.mark.parametrize("kind", HARD)
 def test_mini_batches_go_about_as_far_as_steps_on_all_rows(kind, metric, recenter):

@@ -29,7 +29,9 @@ BATCH_ROWS = 6144  # at least
 BATCH_ROWS_PER_CLUSTER = 32
 MOST_BATCHES = 8
 BATCHES_WORK = 2**35  # multiply-adds for them all, or one step on every row if that is more
-ROW_CENTERS = 400  # fetching, encoding and summing a row cost as much as this many centres
+# Fetching, encoding and summing a row take about as long as this many centres, this much wider.
+ROW_CENTERS = 512
+ROW_FEATURES = 128
 OVERSHOOT = 0.5  # how far past the means each step but the last goes
 # A centre's old place counts as this share of the mean cluster's weight. One that jumped to the
 # mean of a few wide rows would be far from all others, and never win a row again.
@@ -72,9 +74,10 @@ class Neighborhoods:
 
     @property
     def row_work(self) -> float:
-        """The multiply-adds that a step takes for the average row."""
+        """About what a step takes for the average row, in multiply-adds."""
+        d = self.points.d
         centers = np.average(list(map(len, self.near)), weights=np.diff(self.starts))
-        return float(centers + ROW_CENTERS) * self.points.d
+        return max(float(centers) * d, ROW_CENTERS * (d + ROW_FEATURES))
 
     def partition(self, centers: Floats) -> Partition:
         """Of all the rows."""
