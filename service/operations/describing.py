@@ -1,10 +1,7 @@
 """From a finished fit to its `Model`: what its clusters are like, and what repeats it."""
 
 import time
-from collections.abc import Callable
-from functools import partial
-from operator import call
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,17 +10,11 @@ from service.core.algorithms.contract import Fit
 from service.core.auto.plan import Plan
 from service.core.clustering import Clustering
 from service.core.density import wide
-from service.core.explain.column_drift import learn_baseline
-from service.core.explain.describe import describe, is_mostly_python
-from service.core.explain.outliers import learn_norm
-from service.core.explain.profiles import in_input_units
-from service.core.explain.ranges import learn_ranges
+from service.core.explain.describe import describe
 from service.core.explain.rules import (
     MOST_FEATURES,
     Measured,
     Rule,
-    find_rules,
-    measure,
     most_features,
 )
 from service.core.explain.sketch import with_steps
@@ -67,19 +58,8 @@ def model_of(solved: Solved, request: Request[FitOptions], context: Context) -> 
     centers = fitted.state.centers
     totals = labelling.totals
     clustering = Clustering(plan.algorithm, options.the_metric, fitted.state, totals.weights)
-    points = rows.sample.points
     features = _readable_features(solved, clustering, request, context)
-    in_units = in_input_units(rows.sample)
-    # None but the first draws from the run's random numbers, so their order cannot matter.
-    tasks: list[Callable[[], Any]] = [
-        partial(describe, rows, centers, labelling, learnt.recipe),
-        partial(find_rules, in_units, labelling, features),
-        partial(learn_norm, points, centers, labelling),
-        partial(learn_baseline, rows.sample, learnt.recipe),
-    ]
-    each = map if is_mostly_python(points) else points.run.map
-    description, conditions, norm, baseline = each(call, tasks)
-    rules = measure(in_units, labelling.assignment.labels, conditions)
+    description = describe(rows, centers, labelling, learnt.recipe, features)
     labels = first_labels(totals.sizes, keep_order=plan.params.sets_order)
     others = _others(solved, request, context)
     trace = fitting.trace(fitted, rows, context.settings.max_trace_rows)
@@ -104,13 +84,13 @@ def model_of(solved: Solved, request: Request[FitOptions], context: Context) -> 
         profiles=description.profiles,
         others=others and others[:-1],
         overall=Overall(learnt.means, others[-1] if others else {}),
-        rules=[_worded(rule, learnt.recipe) for rule in rules],
+        rules=[_worded(rule, learnt.recipe) for rule in description.rules],
         typical_names=_typical_names(solved, request, context),
-        topics=find_topics(text, labelling, points.weights) if text else None,
+        topics=find_topics(text, labelling, rows.sample.points.weights) if text else None,
         sketch=with_steps(description.sketch, rows, trace),
-        norm=norm,
-        ranges=learn_ranges(rows.sample.dataset, description.extremes, learnt.recipe),
-        baseline=baseline,
+        norm=description.norm,
+        ranges=description.ranges,
+        baseline=description.baseline,
         trace=trace,
         selection=plan.selection,
         stability=stability_of(rows, labelling.assignment.labels, plan, context),

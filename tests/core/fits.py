@@ -14,9 +14,12 @@ from service.core.placing import place
 from service.core.run import Run
 from service.core.types import Dataset
 
-AS_THEY_ARE = SimpleNamespace(
-    unscaled=np.asarray, unscaled_deviations=np.asarray, one_level_each=np.asarray
-)
+
+def as_they_are(d):
+    """The encoding of features that are the caller's columns."""
+    same = ("scaled", "unscaled", "unscaled_deviations", "one_level_each")
+    layout = {"owners": np.arange(d), "is_one_hot": np.zeros(d, bool)}
+    return SimpleNamespace(**dict.fromkeys(same, np.asarray), **layout)
 
 
 def rows_of(X, weights=None, metric="euclidean", run=None):
@@ -32,6 +35,7 @@ def fit(X, algorithm="kmeans", weights=None, metric=None, run=None, **options):
     rows = rows_of(X, weights, metric, run)
     training = fitting.training_rows(rows.sample, algorithm)
     fitted, labelling = fitting.fit(rows, training, algorithm, algorithm.params(**options))
+    d = X.shape[1]
     own = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
     return SimpleNamespace(
         **own | {"details": fitted.details.of_rows(training.row_numbers)},
@@ -41,5 +45,7 @@ def fit(X, algorithm="kmeans", weights=None, metric=None, run=None, **options):
         distances=labelling.assignment.distances,
         inertia=labelling.inertia,
         clustering=Clustering(algorithm, METRICS[metric], fitted.state, labelling.totals.weights),
-        describe=lambda: describe(rows, fitted.state.centers, labelling, AS_THEY_ARE),
+        describe=lambda: describe(
+            rows, fitted.state.centers, labelling, as_they_are(d), np.arange(d)
+        ),
     )

@@ -1,20 +1,31 @@
-"""What the clusters are like: scores, profiles, and a small projected sample to plot."""
+"""What the clusters are like: scores, profiles, rules, a sample to plot, and ordinary rows."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from service.core.algorithms.contract import distance_work
-from service.core.explain.outliers import are_tiny
-from service.core.explain.profiles import Profiles, clusters_of, overall, profile, summary_of
+from service.core.explain.column_drift import Baseline, Layout, learn_baseline
+from service.core.explain.outliers import Norm, are_tiny, learn_norm
+from service.core.explain.profiles import (
+    Profiles,
+    clusters_of,
+    in_input_units,
+    overall,
+    profile,
+    summary_of,
+)
+from service.core.explain.ranges import Ranges, learn_ranges
+from service.core.explain.rules import Condition, Measured, find_rules, measure
 from service.core.explain.scores import LEAST_QUOTA, Clusters, Scored, Scores, score_clusters
 from service.core.explain.sketch import MOST_PLOTTED_ROWS, Sketch, sketch
 from service.core.fitting import Labelling, Rows
 from service.core.kernels.digest import ClusterTotals
 from service.core.observed import Summary, padded_width
 from service.core.rows import Points
-from service.core.types import FLOAT_BYTES, Floats, Units
+from service.core.types import FLOAT_BYTES, Floats, Ints, Units
 from service.errors import Notice
 from service.phrases import counted
 
@@ -23,7 +34,7 @@ EXACT_WORK = 2**30
 SAMPLE_ROWS = 1_000
 TINY_SIZE = 2  # a cluster of no more rows holds outliers, if the mean size is at least the next
 USUAL_SIZE = 10
-CELL_WORK = 16  # the multiply-adds that take as long as a pass over one cell
+CELL_WORK = 48  # the multiply-adds that take as long as both passes over one cell
 LEAST_SHARED_WORK = 2**26  # a few milliseconds, which is what the Python in describing takes
 SHOWN_ROWS = 5  # of those outliers
 
@@ -32,11 +43,18 @@ SAMPLE_COPIES = 2  # of the rows that are scored or plotted: as drawn, and sorte
 CENTER_COPIES = 16  # (k, d) tables: each thread's sums or extremes, means, variances and contrasts
 
 
+class Encoding(Units, Layout, Protocol):
+    """How the caller's columns became features."""
+
+
 class Description(NamedTuple):
     scores: Scores
     profiles: Profiles
-    extremes: Floats  # (2, features) of all rows, in input units
+    rules: list[Measured | None]
     sketch: Sketch
+    norm: Norm
+    ranges: Ranges
+    baseline: Baseline
     notices: list[Notice]
 
 
@@ -46,16 +64,41 @@ def is_mostly_python(points: Points) -> bool:
     return silhouettes + CELL_WORK * points.n * points.d < LEAST_SHARED_WORK
 
 
-def describe(rows: Rows, centers: Floats, labelling: Labelling, units: Units) -> Description:
-    _claim_memory(rows.sample.points, centers, plotted=MOST_PLOTTED_ROWS)
-    summary = summary_of(rows.sample, centers, labelling, units)
-    clusters, scored = _score(rows, centers, labelling, summary)
-    profiles = profile(rows, centers, labelling, clusters, summary, units)
-    plot = sketch(rows, labelling, scored)
-    extremes = overall(summary.extremes)
-    return Description(
-        scored.scores, profiles, extremes, plot, _about_outliers(profiles, labelling.totals)
-    )
+def describe(
+    rows: Rows, centers: Floats, labelling: Labelling, encoding: Encoding, rule_features: Ints
+) -> Description:
+    """In two rounds, which each have one pass over the rows.
+
+    A pass needs no GIL. The work on samples mostly does, and takes twice as long in two threads at
+    once, so it is one task that runs beside the pass.
+    """
+    sample = rows.sample
+    points = sample.points
+    in_units = in_input_units(sample)
+    _claim_memory(points, centers, plotted=MOST_PLOTTED_ROWS)
+
+    def summary_and_scores() -> tuple[Summary, Clusters, Scored]:
+        summary = summary_of(sample, centers, labelling, encoding)
+        return summary, *_score(rows, centers, labelling, summary)
+
+    def from_samples() -> tuple[list[list[Condition]], Norm, Baseline]:
+        conditions = find_rules(in_units, labelling, rule_features)
+        return conditions, learn_norm(points, centers, labelling), learn_baseline(sample, encoding)
+
+    def from_summary() -> tuple[Profiles, Sketch, Ranges]:
+        return (
+            profile(rows, centers, labelling, clusters, summary, encoding),
+            sketch(rows, labelling, scored),
+            learn_ranges(sample.dataset, overall(summary.extremes), encoding),
+        )
+
+    in_turn = is_mostly_python(points)
+    first_round = points.run.both(summary_and_scores, from_samples, in_turn)
+    (summary, clusters, scored), (conditions, norm, baseline) = first_round
+    measure_rules = partial(measure, in_units, labelling.assignment.labels, conditions)
+    rules, (profiles, plot, ranges) = points.run.both(measure_rules, from_summary, in_turn)
+    notices = _about_outliers(profiles, labelling.totals)
+    return Description(scored.scores, profiles, rules, plot, norm, ranges, baseline, notices)
 
 
 def score(

@@ -14,6 +14,7 @@ from service.core.kernels.compiler import (
     Rows,
     Vector,
     as_index,
+    as_int,
     inner,
     kernel,
 )
@@ -35,8 +36,7 @@ from service.core.types import LARGEST_VALUE
 MASS, FIRST, SECOND, LEAST, GREATEST = range(5)  # the figures of `gather_figures`
 FIGURES = 5
 PREFETCHED_CELLS = 512
-CHUNK_CELLS = 2**13
-LEAST_CHUNK_ROWS = 64
+BATCH_ROWS = 16
 
 
 @inner
@@ -81,73 +81,62 @@ def gather_figures(
     `figures` is (labels, FIGURES, d rounded up to eights). It and `origins` have a last row for the
     label -1. With no weights, each is 1.
     """
-    n, d = X.shape
-    chunk = max(CHUNK_CELLS // d, LEAST_CHUNK_ROWS)
-    # Each label's rows in a chunk are chained, so that its figures can stay in registers.
-    heads = np.full(len(origins), -1, np.int32)
-    links = np.empty(chunk, np.int32)
-    present = np.empty(chunk, np.int32)
-    for start in range(0, n, chunk):
-        count = 0
-        for row in range(min(chunk, n - start)):
-            label = labels[as_index(start + row)]
-            own = as_index(label if label >= 0 else len(origins) - 1)
-            present[as_index(count)] = own
-            count += heads[own] < 0
-            links[row] = heads[own]
-            heads[own] = row
-        ahead = (start + chunk) * d
-        for place in range(count):
-            label = present[place]
-            for j in range(0, d, 8):
-                ahead = _gather_chain(
-                    X, weights, origins, figures, label, j, start, heads[label], links, ahead
-                )
-            heads[label] = -1
+    d = X.shape[1]
+    # A label's rows wait for a whole batch, over which its figures then stay in registers.
+    batches = np.empty((len(origins), BATCH_ROWS), np.int32)
+    counts = np.zeros(len(origins), np.int32)
+    ahead = 0
+    for i in range(len(X)):
+        own = as_index(labels[i] if labels[i] >= 0 else len(origins) - 1)
+        batches[own, as_index(counts[own])] = i
+        counts[own] += 1
+        if counts[own] == BATCH_ROWS:
+            _gather_batch(X, weights, origins, figures, own, batches, counts, ahead)
+            ahead = max(ahead, i * d) + BATCH_ROWS * d
+            counts[own] = 0
+    for own in range(as_index(len(origins))):
+        _gather_batch(X, weights, origins, figures, own, batches, counts, ahead)
 
 
 @inner
-def _gather_chain(
+def _gather_batch(
     X: Array,
     weights: Array,
     origins: Array,
     figures: Array,
     label: int,
-    j: int,
-    start: int,
-    head: int,
-    links: Array,
+    batches: Array,
+    counts: Array,
     ahead: int,
-) -> int:
-    """Eight features from the j-th. It prefetches as many cells as it reads, from `ahead` on."""
+) -> None:
+    """It prefetches as many cells as it reads, from `ahead` on."""
     d = X.shape[1]
     width = figures.shape[2]
-    first = label * FIGURES * width + j
-    origin = load_some(origins, label * d + j, d - j)
-    masses = load_eight(figures, first + MASS * width)
-    firsts = load_eight(figures, first + FIRST * width)
-    seconds = load_eight(figures, first + SECOND * width)
-    least = load_eight(figures, first + LEAST * width)
-    greatest = load_eight(figures, first + GREATEST * width)
-    row = head
-    while row >= 0:
-        prefetch(X, ahead)
-        ahead += min(d - j, 8)
-        weight = weights[as_index(start + row)] if len(weights) else 1.0
-        values = load_some(X, (start + row) * d + j, d - j)
-        steps = unless_nan(values - origin, 0.0)
-        masses = masses + if_less(values, np.inf, weight, 0.0)
-        firsts = firsts + steps * weight
-        seconds = seconds + steps * steps * weight
-        least = minimum(values, least)
-        greatest = maximum(values, greatest)
-        row = links[as_index(row)]
-    store(figures, first + MASS * width, masses)
-    store(figures, first + FIRST * width, firsts)
-    store(figures, first + SECOND * width, seconds)
-    store(figures, first + LEAST * width, least)
-    store(figures, first + GREATEST * width, greatest)
-    return ahead
+    for j in range(0, d, 8):
+        first = as_int(label) * FIGURES * width + j
+        origin = load_some(origins, as_int(label) * d + j, d - j)
+        masses = load_eight(figures, first + MASS * width)
+        firsts = load_eight(figures, first + FIRST * width)
+        seconds = load_eight(figures, first + SECOND * width)
+        least = load_eight(figures, first + LEAST * width)
+        greatest = load_eight(figures, first + GREATEST * width)
+        for place in range(counts[label]):
+            prefetch(X, ahead)
+            ahead += min(d - j, 8)
+            row = batches[label, place]
+            weight = weights[as_index(row)] if len(weights) else 1.0
+            values = load_some(X, row * d + j, d - j)
+            steps = unless_nan(values - origin, 0.0)
+            masses = masses + if_less(values, np.inf, weight, 0.0)
+            firsts = firsts + steps * weight
+            seconds = seconds + steps * steps * weight
+            least = minimum(values, least)
+            greatest = maximum(values, greatest)
+        store(figures, first + MASS * width, masses)
+        store(figures, first + FIRST * width, firsts)
+        store(figures, first + SECOND * width, seconds)
+        store(figures, first + LEAST * width, least)
+        store(figures, first + GREATEST * width, greatest)
 
 
 @kernel
