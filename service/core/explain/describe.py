@@ -96,7 +96,8 @@ def describe(
     first_round = points.run.both(summary_and_scores, from_samples, in_turn)
     (summary, clusters, scored), (conditions, norm, baseline) = first_round
     measure_rules = partial(measure, in_units, labelling.assignment.labels, conditions)
-    rules, (profiles, plot, ranges) = points.run.both(measure_rules, from_summary, in_turn)
+    second_round = points.run.both(measure_rules, from_summary, in_turn)
+    rules, (profiles, plot, ranges) = second_round
     notices = _about_outliers(profiles, labelling.totals)
     return Description(scored.scores, profiles, rules, plot, norm, ranges, baseline, notices)
 
