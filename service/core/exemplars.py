@@ -9,6 +9,7 @@ import numpy as np
 from service.core.declarations import places, reals
 from service.core.kernels.lanes import SINGLES
 from service.core.kernels.searches import NO_ROW
+from service.core.kernels.nearest import own_distances
 from service.core.matching import Matching
 from service.core.metrics import Metric
 from service.core.neighbors import Tree, search_memory, tree_cost
@@ -43,13 +44,22 @@ class Exemplars(State):
         if not len(self.rows) or not points.n:
             return np.full(points.n, -1, np.int32)
         if self.is_scanned:
-            points.run.claim(scan_memory(*self.rows.shape))
-            nearest, raw = points.nearest(self.rows.astype(np.float64, copy=False))
+            nearest, raw = self._scan(points)
             return np.where(raw <= self.radius, self.labels[nearest], np.int32(-1))
         points.run.claim(tree_cost(points.n, points.d).memory + search_memory(points.n, 1))
         if not self._trees:
             self._trees.append(Tree(Points(self.rows, None, points.metric, points.run)))
         return label_by_nearest(self._trees[0], self.labels, points, self.radius)
+
+    def _scan(self, points: Points) -> Nearest:
+        if points.n > 1:
+            points.run.claim(scan_memory(*self.rows.shape))
+            return points.nearest(self.rows.astype(np.float64, copy=False))
+        # One row is measured sooner than the exemplars are laid out for the screen.
+        to_it = np.zeros(len(self.rows), np.int32)
+        raw = own_distances(self.rows, to_it, points.rows([0]), points.metric.manhattan)
+        nearest = raw.argmin(keepdims=True)
+        return Nearest(nearest, raw[nearest])
 
     @cached_property
     def _trees(self) -> list[Tree]:

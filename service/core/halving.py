@@ -20,6 +20,9 @@ from service.core.types import Floats, InitName, Ints
 from service.errors import Invalid
 
 TRIAL_ROWS = 1024  # a larger cluster's best split is looked for on a sample
+# Beside a pass over many more rows a trial is short, so it gets more rows, and twice the starts.
+ROWS_A_DRAW = 32
+MOST_TRIAL_ROWS = 4096
 TRIAL_STEPS = 30
 BORDER = 0.3  # its width over the distance between the centres: a fifth of a Gaussian's rows
 ROUNDING = 1e-24  # of the centres' squared distance. Steps may never reach exactly 0
@@ -60,7 +63,7 @@ class Splitter:
         self.max_iter = max_iter
         self.least_shift = least_shift
         self.seed = int(points.run.rng.integers(2**53))
-        self.draws = points.run.rng.random((starts, DOUBLES))
+        self.draws = points.run.rng.random((2 * starts, DOUBLES))
         self.order = np.arange(points.n, dtype=np.int32)  # each cluster's rows lie together
         # In that order, as the last pass left them.
         self.sides = np.empty(points.n, np.uint8)
@@ -91,17 +94,19 @@ class Splitter:
 
     def _cluster(self, span: slice, center: Floats) -> Cluster:
         """With the best split that is found for a sample of its rows."""
+        size = max(TRIAL_ROWS, min((span.stop - span.start) // ROWS_A_DRAW, MOST_TRIAL_ROWS))
         rows, weights, mass, inertia = sample(
-            self.weights, self.order[span], self.raw[span], TRIAL_ROWS, self.seed + span.start
+            self.weights, self.order[span], self.raw[span], size, self.seed + span.start
         )
         tiles, weights = lay_out(self.points.values, rows, weights)
         none_held = np.zeros((2, self.points.d + 1))
         # Steps under half the standard error of the sample's mean would only fit its noise.
         rule = TRIAL_STEPS, inertia / mass / len(rows) / 4, BISECTING_MOMENTUM
+        draws = self.draws if size > TRIAL_ROWS else self.draws[: len(self.draws) // 2]
         trials = []
-        for some in spans_by_work(len(self.draws), tiles, EXACT_WORK // TRIAL_STEPS):
+        for some in spans_by_work(len(draws), tiles, EXACT_WORK // TRIAL_STEPS):
             self.points.run.check()
-            starts = seed_pairs(tiles, weights, center, self.draws[some], self.by_distance)
+            starts = seed_pairs(tiles, weights, center, draws[some], self.by_distance)
             trials.append(settle(tiles, weights, none_held, starts, *rule))
         halves, gain, _ = max(trials, key=itemgetter(1))
         return Cluster(span, center, inertia, halves, gain)

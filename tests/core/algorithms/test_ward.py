@@ -92,6 +92,8 @@ def test_groups_are_scanned_where_a_tree_would_skip_few(d, is_scanned):
     X = noise(11_000, d)
     found = fit(X, "ward", k=5, effort="fast")
     assert found.state.is_scanned == is_scanned
+    alone = [found.clustering.assign(Dataset(row[None]), Run()).labels[0] for row in X[:50]]
+    assert_array_equal(alone, found.labels[:50])
     either = replace(found.state, is_scanned=not is_scanned)
     assert_array_equal(either.assign(found.rows.sample.points).labels, found.labels)
 
