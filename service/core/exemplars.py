@@ -8,8 +8,8 @@ import numpy as np
 
 from service.core.declarations import places, reals
 from service.core.kernels.lanes import SINGLES
-from service.core.kernels.searches import NO_ROW
 from service.core.kernels.nearest import own_distances
+from service.core.kernels.searches import NO_ROW
 from service.core.matching import Matching
 from service.core.metrics import Metric
 from service.core.neighbors import Tree, search_memory, tree_cost
