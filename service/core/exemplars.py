@@ -58,7 +58,7 @@ class Exemplars(State):
         # One row is measured sooner than the exemplars are laid out for the screen.
         to_it = np.zeros(len(self.rows), np.int32)
         raw = own_distances(self.rows, to_it, points.rows([0]), points.metric.manhattan)
-        nearest = raw.argmin(keepdims=True)
+        nearest = np.array([raw.argmin()], np.int32)
         return Nearest(nearest, raw[nearest])
 
     @cached_property
