@@ -3,10 +3,11 @@
 import importlib
 import sys
 
-from service.core.kernels.compiler import compile_share
+from service.core.kernels.compiler import compile_share, seldom_collecting
 
 if __name__ == "__main__":
     modules = sys.argv[1:]
-    for name in modules:
-        importlib.import_module(name)
-    compile_share(modules, sys.stdin.fileno())
+    with seldom_collecting():
+        for name in modules:
+            importlib.import_module(name)
+        compile_share(modules, sys.stdin.fileno())

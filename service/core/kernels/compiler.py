@@ -4,6 +4,7 @@ A kernel's annotations are its Numba signature. `compile_all` builds exactly tho
 any other, so that nothing compiles while a request waits.
 """
 
+import gc
 import inspect
 import os
 import subprocess
@@ -63,6 +64,7 @@ _CHAINED = {
     f"{__package__}.{name}" for name in ("nearest", "sums", "steps", "drafts", "moves", "descent")
 }
 MOST_HELPERS = 3  # processes that help on a first start. With more, that chain would end last
+YOUNG_OBJECTS = 100_000  # between collections
 HELPER_SECONDS = 60  # how long one may lag behind; a module takes it under 5
 
 _uncompiled: list[Any] = []
@@ -131,6 +133,17 @@ def compile_share(modules: list[str], tickets: int) -> None:
 
 
 @contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """Numba makes many objects that last. Searching them for garbage took a tenth of its time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(YOUNG_OBJECTS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@contextmanager
 def _helper(modules: list[str], tickets: int) -> Iterator[None]:
     """Has another process fill the cache. Whatever it fails to do is just not cached."""
     try:
@@ -167,7 +180,7 @@ def _compile_with_helpers() -> None:
 
 def compile_all() -> None:
     """Compile, or load from the cache, every kernel declared so far."""
-    with _lock:
+    with _lock, seldom_collecting():
         if cache.is_empty():
             _compile_with_helpers()
         compile_modules({each.__module__ for each in _uncompiled})
