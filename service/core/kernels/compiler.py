@@ -67,13 +67,15 @@ MOST_HELPERS = 3  # processes that help on a first start. With more, that chain 
 YOUNG_OBJECTS = 100_000  # between collections
 HELPER_SECONDS = 60  # how long one may lag behind; a module takes it under 5
 
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
 _uncompiled: list[Any] = []
 _lock = threading.Lock()
 
 
 def kernel(function: Function) -> Function:
     """A loop that Python calls. It is serial and releases the GIL."""
-    dispatcher: Any = numba.njit(nogil=True, no_cfunc_wrapper=True, error_model="numpy")(function)
+    dispatcher: Any = numba.njit(nogil=True, **OPTIONS)(function)
     dispatcher._cache = cache.KernelCache(f"{function.__module__}.{function.__name__}")
     _uncompiled.append(dispatcher)
     return cast(Function, dispatcher)
@@ -81,13 +83,13 @@ def kernel(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """A part of a kernel. It cannot allocate, and so pays for no reference counts."""
-    declare = register_jitable(_nrt=False, forceinline=True, error_model="numpy")
+    declare = register_jitable(_nrt=False, forceinline=True, **OPTIONS)
     return cast(Function, declare(function))
 
 
 def allocating(function: Function) -> Function:
     """A part that allocates. It is compiled into kernels, and is plain Python outside them."""
-    return cast(Function, register_jitable(error_model="numpy")(function))
+    return cast(Function, register_jitable(**OPTIONS)(function))
 
 
 def in_kernels(twin: Callable[..., Any]) -> Callable[[Function], Function]:

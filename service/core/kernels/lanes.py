@@ -150,7 +150,7 @@ def _define_operator(symbol: Any, instruction: Any) -> None:
     """Make a Python operator work on vectors."""
     apply = _lanewise(instruction)
 
-    @overload(symbol, jit_options={"forceinline": True})
+    @overload(symbol, jit_options={"forceinline": True, "no_cfunc_wrapper": True})
     def _(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures
         if isinstance(a, Lanes) or isinstance(b, Lanes):
             return lambda a, b: apply(a, b)
