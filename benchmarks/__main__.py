@@ -57,7 +57,8 @@ parser.add_argument("--data", type=Path, help="public data, laid out as docs/per
 parser.add_argument("--print", action="store_true", help="leave the page as it is")
 arguments = parser.parse_args()
 bench.public_data = arguments.data
-compile_all()
+with bench.service():  # fills the cache, so that no option of our compiler reaches the peers
+    compile_all()
 
 for name in arguments.suites or SUITES:
     print(f"\n## {name}")

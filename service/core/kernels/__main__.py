@@ -3,11 +3,11 @@
 import importlib
 import sys
 
-from service.core.kernels.compiler import compile_share, seldom_collecting
+from service.core.kernels.compiler import compile_share, in_haste
 
 if __name__ == "__main__":
     modules = sys.argv[1:]
-    with seldom_collecting():
+    with in_haste():
         for name in modules:
             importlib.import_module(name)
         compile_share(modules, sys.stdin.fileno())

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar, cast, get_args
 
 import joblib
+import llvmlite.binding as llvm
 import numba
 import numpy as np
 from numba import types
@@ -64,9 +65,15 @@ _CHAINED = {
     f"{__package__}.{name}" for name in ("nearest", "sums", "steps", "drafts", "moves", "descent")
 }
 MOST_HELPERS = 3  # processes that help on a first start. With more, that chain would end last
-YOUNG_OBJECTS = 100_000  # between collections
 HELPER_SECONDS = 60  # how long one may lag behind; a module takes it under 5
-
+YOUNG_OBJECTS = 100_000  # between searches for garbage, since most of what Numba makes lasts
+# Loops that matter are unrolled by hand. LLVM's copies of the others make no kernel faster.
+NO_UNROLLING = (
+    "-unroll-runtime=false",
+    "-unroll-allow-partial=false",
+    "-force-vector-interleave=1",
+    "-enable-epilogue-vectorization=false",
+)
 OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 _uncompiled: list[Any] = []
@@ -135,8 +142,10 @@ def compile_share(modules: list[str], tickets: int) -> None:
 
 
 @contextmanager
-def seldom_collecting() -> Iterator[None]:
-    """Numba makes many objects that last. Searching them for garbage took a tenth of its time."""
+def in_haste() -> Iterator[None]:
+    """Takes a fifth off the time of compiling."""
+    for option in NO_UNROLLING:
+        llvm.set_option("", option)
     usual = gc.get_threshold()
     gc.set_threshold(YOUNG_OBJECTS)
     try:
@@ -172,7 +181,7 @@ def _compile_with_helpers() -> None:
     tickets, filling = os.pipe()
     os.write(filling, bytes(range(len(largest_first))))
     os.close(filling)
-    with ExitStack() as helpers:
+    with in_haste(), ExitStack() as helpers:
         helpers.callback(os.close, tickets)
         for _ in range(min(joblib.cpu_count() - 1, MOST_HELPERS, len(largest_first))):
             helpers.enter_context(_helper(largest_first, tickets))
@@ -182,7 +191,7 @@ def _compile_with_helpers() -> None:
 
 def compile_all() -> None:
     """Compile, or load from the cache, every kernel declared so far."""
-    with _lock, seldom_collecting():
+    with _lock:
         if cache.is_empty():
             _compile_with_helpers()
         compile_modules({each.__module__ for each in _uncompiled})
