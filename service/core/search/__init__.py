@@ -19,6 +19,7 @@ from service.core.types import InitName
 __all__ = ["BUDGETS", "LEAST_REDUCTION", "Budget", "LocalSearch", "by_cost", "search"]
 
 LEAST_REDUCTION = 3  # a coreset repays its pilot fit only if the rows are this many times more
+PILOT_ERROR = 2  # by chance, a sample has a cheaper merge and a costlier cluster than all rows
 MOST_SEEDING_WORK = 2**25  # k^2 d, at which seeding all centres together takes about 50 ms
 
 
@@ -44,7 +45,7 @@ def search(
 
     pilot = pilot_fit(points, int(min(k, budget.pilot_centers)), lloyd, init)
     pilot_has_k = len(pilot.centers) == k
-    if pilot_has_k and not starts and not could_improve(points, pilot):
+    if pilot_has_k and not starts and not could_improve(points, pilot, by=PILOT_ERROR):
         whole = Partition(points, pilot.centers)
         whole.middles = lloyd.recenter(whole)  # k-medians keeps those of unchanged clusters
         whole.move_to(whole.middles)

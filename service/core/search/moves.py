@@ -15,11 +15,11 @@ MOST_SWAPS = 3  # more would be a restart
 SAME_COST = 1e-10  # costs that differ by a smaller share differ only by rounding
 
 
-def could_improve(points: Blocks, found: Draft | Partition) -> bool:
-    """Whether a split could gain what some merge costs."""
+def could_improve(points: Blocks, found: Draft | Partition, by: float = 1) -> bool:
+    """Whether a split could gain what some merge costs, or `by` times that."""
     fewer = len(found.centers) - 1
     _, cheapest = merged(points.run, found.centers, found.masses, fewer, points.metric.manhattan)
-    return could_pay(cheapest, found.costs)
+    return could_pay(by * cheapest, found.costs)
 
 
 def are_alike(first: Draft | Partition, second: Draft | Partition) -> bool:

@@ -30,13 +30,14 @@ def window(k: int) -> tuple[int, int]:
 def bends_of(trials: Trials) -> Curve:
     """How many times faster the cost falls before each k than after it, on log-log axes.
 
-    Without clusters the cost is a power of k, so this is 1. A poor fit makes no elbow: each slope
-    is read over one step and over the window, and the less favourable counts; and the cost is taken
-    to fall after k at least as far as one plain cut would take it.
+    Without clusters the cost is a power of k, so this is 1. A poor fit makes no elbow: no cost
+    counts as higher than one at a lower k; each slope is read over one step and over the window,
+    and the less favourable counts; and the cost is taken to fall after k at least as far as one
+    plain cut would take it.
     """
     ks = np.array([k for k, trial in trials.items() if trial.cost > 0])
     log_ks = np.log(ks)
-    log_costs = np.log([trials[k].cost for k in ks])
+    log_costs = np.minimum.accumulate(np.log([trials[k].cost for k in ks]))
 
     def fall(start: int, end: int) -> float:
         return float((log_costs[start] - log_costs[end]) / (log_ks[end] - log_ks[start]))
