@@ -30,3 +30,11 @@ def test_one_fit_that_is_worse_than_the_last_makes_no_elbow(poor):
 def test_a_curve_that_ends_in_poor_fits_falls_as_a_plain_cut_would():
     costs = 1 / np.minimum(KS, 10)
     assert bends(costs, cut_gain=0.1)[10] == pytest.approx(1)
+
+
+def test_a_poor_fit_just_past_the_elbow_does_not_move_it():
+    ks = np.arange(1.0, 61)
+    costs = np.where(ks <= 43, (ks / 43) ** -4, (ks / 43) ** -0.2)
+    costs[43] = 1.09
+    found = bends(costs)
+    assert max(found, key=found.get) == 43
