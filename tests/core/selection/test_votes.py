@@ -34,7 +34,7 @@ def test_a_curve_that_ends_in_poor_fits_falls_as_a_plain_cut_would():
 
 def test_a_poor_fit_just_past_the_elbow_does_not_move_it():
     ks = np.arange(1.0, 61)
-    costs = np.where(ks <= 43, (ks / 43) ** -4, (ks / 43) ** -0.2)
-    costs[43] = 1.09
+    costs = np.where(ks <= 43, (ks / 43) ** -6, (ks / 43) ** -0.2)
+    costs[[41, 43]] = 1.07, 1.12  # the last true split gains little, and the fit at 44 is poor
     found = bends(costs)
     assert max(found, key=found.get) == 43
