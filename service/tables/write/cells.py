@@ -74,11 +74,13 @@ def _typed(labelled: Labelled, position: int, allowance: Allowance) -> pl.Series
     assert isinstance(column, pl.Series)
     if column.dtype == pl.String:
         column = _parsed(labelled, position, allowance)
-    elif column.dtype.is_float() and (column.abs() >= EXACT_IN_FLOATS).any():
-        allowance.keep(2 * TEXT_CELL_BYTES * table.n)
-        spelt = pl.concat(piece for [piece] in table.as_sent([position])).head(table.n)
-        if spelt.dtype == pl.String and _has_codes(spelt, allowance):
-            return spelt
+    elif column.dtype.is_float():
+        column = column.fill_nan(None)
+        if (column.abs() >= EXACT_IN_FLOATS).any():
+            allowance.keep(2 * TEXT_CELL_BYTES * table.n)
+            spelt = pl.concat(piece for [piece] in table.as_sent([position])).head(table.n)
+            if spelt.dtype == pl.String and _has_codes(spelt, allowance):
+                return spelt
     return column.cast(pl.Int64) if is_whole(column, allowance) else column
 
 

@@ -87,6 +87,15 @@ def test_long_codes_keep_their_digits_and_a_footer_is_left_out(form):
     ]
 
 
+@pytest.mark.parametrize("separator", ",\t")
+@pytest.mark.parametrize("missing", ["", "NA", "NaN", "nan"])
+def test_a_missing_cell_is_null_however_it_was_spelt(separator, missing):
+    text = f"whole,fraction\n1,{missing}\n{missing},2.5\n3,4\n".replace(",", separator)
+    rows = written(direct.read(text), "parquet")[1:]
+    assert rows == [[1, None, 0], [None, 2.5, 1], [3, 4, 2]]
+    assert isinstance(rows[0][0], int)
+
+
 def test_a_workbook_comes_back_in_its_types():
     rows = [
         ["x", "day", "moment", "paid", "version"],
