@@ -10,6 +10,7 @@ from typing import Any
 
 from service.distributed.storage import File, ReadRange, reading
 from service.errors import Invalid
+from service.tables.read import check_chunks
 
 BATCH_CELLS = 2**20
 BATCH_ROWS = 1024  # at least, if they fit: each batch has a fixed cost for each column
@@ -110,6 +111,7 @@ def read_batches(file: File, footer: Any, groups: range, names: list[str]) -> It
     from pyarrow import parquet
 
     with reading(file) as read, parquet_errors(file):
+        check_chunks(footer, groups, names)
         stream = _Stream(file, read)
         wanted = set(names)
         paths = parquet.ParquetFile(stream, metadata=footer).reader.column_paths

@@ -14,6 +14,7 @@ from service.tables.read.arrow_types import (
     table_of_arrow,
     typed_table,
 )
+from service.tables.read.parquet_footer import check_chunks
 from service.tables.read.reading import Body, Reading
 from service.tables.table import Table
 
@@ -33,7 +34,8 @@ def read_parquet(body: Body, reading: Reading) -> Table:
     with refusing_damage("Parquet"):
         metadata = parquet.read_metadata(BufferReader(body))
         schema = metadata.schema.to_arrow_schema()
-        cells, size = _measure(metadata, allowance)
+        check_chunks(metadata)
+        rows, cells, size = _measure(metadata, allowance)
         allowance.keep(size)
         steps = _steps(len(schema), cells)
         # Pages are unpacked beside the columns that are made of them.
@@ -46,6 +48,9 @@ def read_parquet(body: Body, reading: Reading) -> Table:
             for positions in steps:
                 allowance.run.check()
                 columns += _read_usual(body, file, {j: schema.field(j) for j in positions})
+            rows = max(rows, metadata.num_rows)  # which a few writers leave at 0
+            if any(len(column) != rows for column in columns):  # PyArrow returns what there is
+                raise ValueError(f"a column does not have the declared {rows:,} rows")
             return typed_table(columns, list(schema), schema)
 
 
@@ -54,8 +59,8 @@ def _leaves(metadata: Any) -> Iterator[Any]:
     return map(metadata.schema.column, range(metadata.num_columns))
 
 
-def _measure(metadata: Any, allowance: Allowance) -> tuple[int, int]:
-    """The file's cells, and the bytes that they will take. Refuses a file past the limits."""
+def _measure(metadata: Any, allowance: Allowance) -> tuple[int, int, int]:
+    """The file's rows and cells, and the bytes that they will take. Refuses one past the limits."""
     leaves = list(_leaves(metadata))
     widths = list(map(_cell_bytes, leaves))
     rows = cells = unpacked = size = 0
@@ -70,7 +75,7 @@ def _measure(metadata: Any, allowance: Allowance) -> tuple[int, int]:
             if chunk.physical_type == _TEXT:
                 size += chunk.total_uncompressed_size
     check_declared(rows, cells, unpacked, allowance)
-    return cells, size
+    return rows, cells, size
 
 
 def _cell_bytes(leaf: Any) -> int:

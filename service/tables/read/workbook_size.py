@@ -23,6 +23,7 @@ LEAST_DENSITY = 0.01
 CELL_BYTES = 220  # measured: the reader's grid, and a column each of text, floats and booleans
 TEXT_COPIES = 4
 _CHUNK_BYTES = 2**20
+_COMPRESSIONS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _SHARED_END = re.compile(rb"</(?:\w{1,20}:)?si>")
 _LONGEST_MARKUP = 1000  # bytes: more than a cell's tags, without its text
 
@@ -64,6 +65,8 @@ def workbook_bytes(body: bytes, allowance: Allowance) -> int:
 def _chunks(
     archive: zipfile.ZipFile, part: zipfile.ZipInfo, allowance: Allowance
 ) -> Iterator[bytes]:
+    if part.compress_type not in _COMPRESSIONS:  # zipfile unpacks any other with no bound
+        raise zipfile.BadZipFile("a part is compressed in a way that xlsx does not use")
     # zipfile would stop at the declared size, but the sheet's reader goes on to the stream's end.
     unbounded = copy(part)
     unbounded.file_size = sys.maxsize

@@ -126,3 +126,11 @@ def test_a_damaged_sheet_is_refused():
     for at in range(start + 60, start + 1000, 97):
         with pytest.raises(Malformed, match="not a readable xlsx"):
             read(body[:at] + b"\xff\xff" + body[at + 2 :], "xlsx")
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_foreign_compression_is_refused_before_it_is_unpacked(compression):
+    with zipfile.ZipFile(body := io.BytesIO(), "w", compression) as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", "<worksheet/>")
+    with pytest.raises(Malformed, match="compressed in a way that xlsx does not use"):
+        read(body.getvalue(), "xlsx")
