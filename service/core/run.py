@@ -81,9 +81,9 @@ class Run:
         try:
             drain()
         finally:
-            for other in others:
-                if not other.cancel():
-                    other.result()
+            others = [other for other in others if not other.cancel()]
+            while others:  # a failed one that stayed here would form a cycle with its traceback
+                others.pop().result()
         return [results[ticket] for ticket in range(len(items))]
 
     def ask_for_help(self, task: Callable[[], Result], shares: int) -> list[Future[Result]]:
