@@ -1,6 +1,6 @@
 """Immutable files, in a folder or under an S3 prefix.
 
-A write that fails may leave part of a file. No row of the catalog names that, so nothing reads it.
+A crash may leave part of a file. No row of the catalog names that, so nothing reads it.
 """
 
 import errno
@@ -130,10 +130,14 @@ class Folder:
             if not path.parent.is_dir():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 sync(self.root)
-            with path.open("wb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
+            try:
+                with path.open("wb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+            except OSError:  # the part would keep a full disk full while a backup defers deletions
+                path.unlink(missing_ok=True)
+                raise
             sync(path.parent)
 
     def read(self, name: str) -> bytes | None:

@@ -1,5 +1,6 @@
 """Loading, taking turns, and keeping files in step with the catalog."""
 
+import errno
 import os
 import threading
 import time
@@ -10,6 +11,8 @@ import sqlalchemy as sql
 
 from service.budget import Claim, Memory
 from service.errors import Cancelled, Damaged, Superseded
+from service.registry.directory import BACKUP_LOCK, locked
+from service.registry.faults import DiskFull
 from service.registry.files import artifact_name
 from service.registry.replies import Reply, Retry
 from service.registry.schema import models
@@ -110,6 +113,19 @@ def test_lost_races_and_failed_commits_leave_no_file(tmp_path, registry):
     assert (
         Retry(registry, "second", "fingerprint", DAY).first_reply(Claim(Memory(Settings()))) is None
     )
+
+
+def test_a_failed_write_leaves_no_part_even_during_a_backup(tmp_path, registry, monkeypatch):
+    def no_room(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    add_model(registry)
+    before = files_in(tmp_path)
+    (tmp_path / BACKUP_LOCK).touch()
+    monkeypatch.setattr(os, "fsync", no_room)
+    with locked(tmp_path / BACKUP_LOCK, alone=True), pytest.raises(DiskFull):
+        add_model(registry)
+    assert {name for name in files_in(tmp_path) if name.startswith("models/")} == before
 
 
 def test_orphans_go_at_the_second_sweep_and_nothing_else_does(tmp_path, registry):
