@@ -15,6 +15,7 @@ from service.settings import Settings, is_loopback
 # The paths that need no key, and those that a key for predicts may call.
 OPEN = re.compile(r"/(healthz|readyz|docs|openapi\.json|(static|pages)/[\w.-]+)?")
 PREDICT = re.compile(r"/v1/models/([^/]+)/predict(/file)?")
+REMEMBERED_BYTES = 2**10  # of a request's headers, which anyone may make a megabyte long
 
 
 class Authority(NamedTuple):
@@ -52,13 +53,12 @@ class Guard:
 
     def check(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
         """Passes are remembered by a keyed hash, so a look-up's time tells nothing of a key."""
-        self._check(
-            scope["path"],
-            scope["server"][0],
-            headers.get(b"host", b"localhost"),
-            headers.get(b"origin"),
-            headers.get(b"authorization", b""),
-        )
+        host = headers.get(b"host", b"localhost")
+        origin = headers.get(b"origin")
+        authorization = headers.get(b"authorization", b"")
+        is_short = len(host) + len(origin or b"") + len(authorization) <= REMEMBERED_BYTES
+        check = self._check if is_short else self._check_afresh
+        check(scope["path"], scope["server"][0], host, origin, authorization)
 
     def _check_afresh(
         self, path: str, own_address: str, host: bytes, origin: bytes | None, authorization: bytes

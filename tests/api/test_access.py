@@ -1,9 +1,13 @@
 """Who may call, and what the logs and metrics tell."""
 
 import subprocess
+import sys
 
 import pytest
 
+from service.api.guard import Guard
+from service.errors import Forbidden, Unauthorized
+from service.settings import Settings
 from tests.data import EIGHT
 from tests.server import Server, ok, problem, until
 
@@ -25,6 +29,26 @@ def test_foreign_names_are_refused(api, headers):
 
 def test_its_own_pages_may_call(server, api):
     api.fit(EIGHT, k=2, headers={"host": f"localhost:{server.port}", "origin": server.url})
+
+
+def test_a_remembered_pass_admits_no_other_request():
+    guard = Guard(Settings(api_keys="weak:predict"))
+    scope = {"path": "/v1/models/m/predict", "server": ("127.0.0.1", 80)}
+    headers = {b"host": b"localhost", b"authorization": b"Bearer weak"}
+    guard.check(scope, headers)
+    for name in (b"host", b"origin", b"authorization"):
+        with pytest.raises((Forbidden, Unauthorized)):
+            guard.check(scope, headers | {name: b"other"})
+    with pytest.raises(Forbidden):
+        guard.check(scope | {"path": "/v1/models"}, headers)
+
+
+def test_long_headers_are_not_remembered():
+    guard = Guard(Settings())
+    header = bytes(2**20)
+    holders = sys.getrefcount(header)
+    guard.check({"path": "/healthz", "server": ("127.0.0.1", 80)}, {b"authorization": header})
+    assert sys.getrefcount(header) == holders
 
 
 def test_another_address_needs_keys_or_a_choice(tmp_path):
