@@ -2,6 +2,8 @@
 
 import io
 import mmap
+import os
+import shutil
 import tempfile
 import weakref
 from contextlib import suppress
@@ -15,8 +17,10 @@ class Spool:
     def __init__(self) -> None:
         self._file: io.FileIO | None = None
         self._memory = io.BytesIO()
+        # Left to choose, `tempfile` would go on from a full or read-only folder to any other.
+        folder = os.environ.get("TMPDIR") or "/tmp"
         with suppress(OSError):
-            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            self._file = tempfile.TemporaryFile(buffering=0, dir=folder)  # noqa: SIM115
             weakref.finalize(self, self._file.close)
 
     def write(self, chunk: Body) -> None:
@@ -28,7 +32,7 @@ class Spool:
                 return
             with self._file as file:
                 file.seek(0)
-                self._memory.write(file.readall())
+                shutil.copyfileobj(file, self._memory)
             self._file = None
         self._memory.write(chunk[written:])
 

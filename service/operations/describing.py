@@ -11,12 +11,7 @@ from service.core.auto.plan import Plan
 from service.core.clustering import Clustering
 from service.core.density import wide
 from service.core.explain.describe import describe
-from service.core.explain.rules import (
-    MOST_FEATURES,
-    Measured,
-    Rule,
-    most_features,
-)
+from service.core.explain.rules import MOST_FEATURES, Measured, Rule, most_features
 from service.core.explain.sketch import with_steps
 from service.core.fitting import Labelling, Rows, Training
 from service.core.types import Ints

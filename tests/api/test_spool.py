@@ -29,7 +29,7 @@ ROWS = "".join(f"{row}.50,é{row % 3}\n" for row in range(2000))
 def test_it_reads_as_from_memory(monkeypatch, body, is_declared):
     monkeypatch.setattr(bodies, "LARGE_BYTES", 500)
     monkeypatch.setattr(bodies, "SPOOLED_BYTES", 1000)
-    monkeypatch.setattr("service.tables.read.unpacking.PIECE_BYTES", 5000)
+    monkeypatch.setattr("service.tables.read.regular.PIECE_BYTES", 5000)
     buffer = bodies.Buffer(Spare(0), "csv", len(body) * is_declared)
     for start in range(0, len(body), 300):
         buffer.write(body[start : start + 300])
@@ -66,3 +66,10 @@ def test_without_room_on_the_disk_it_stays_in_memory(monkeypatch, tmp_path, room
     for chunk in (b"abcd", b"efgh", b"ijkl", b"mn"):
         spool.write(chunk)
     assert spool.getvalue() == b"abcdefghijklmn"
+
+
+def test_no_other_folder_stands_in_for_the_one_that_was_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
+    spool = Spool()
+    spool.write(b"rows")
+    assert spool.getvalue() == b"rows"  # a mapped file would equal nothing

@@ -70,7 +70,8 @@ def describe(
     """In two rounds, which each have one pass over the rows.
 
     A pass needs no GIL. The work on samples mostly does, and takes twice as long in two threads at
-    once, so it is one task that runs beside the pass.
+    once, so it is one task that runs beside the pass. Only one task of a round may draw from the
+    run's random numbers, or their order would matter.
     """
     sample = rows.sample
     points = sample.points

@@ -21,9 +21,13 @@ from service.tables.read.plain_numbers import NumberType, numbers_or_missing
 from service.tables.read.reading import Text
 from service.tables.read.sheet import Grid, Irregular, rows_with_cells
 from service.tables.read.spans import SPAN_BYTES, Cells, empty_spans, number_column
-from service.tables.read.unpacking import count_bytes, piece_bytes
+from service.tables.read.unpacking import count_bytes
 from service.tables.table import Pieces
 
+# Text is shared among the threads in about so many pieces, within these sizes.
+PIECES = 8
+LEAST_PIECE_BYTES = 2**18
+PIECE_BYTES = 2**21
 LONGEST_PIECE = 2**25  # a piece grows until its quotes close; past this, they never do
 ODD_CELL_BYTES = 80  # its place, its span, and itself as text and as a number
 
@@ -90,7 +94,7 @@ class RegularFile:
 
     def _cuts(self, start: int) -> Iterator[tuple[int, int]]:
         """Runs of whole lines."""
-        size = piece_bytes(len(self.body))
+        size = min(max(len(self.body) // PIECES, LEAST_PIECE_BYTES), PIECE_BYTES)
         while start < len(self.body):
             end = self.body.find(b"\n", start + size, start + LONGEST_PIECE) + 1 or len(self.body)
             if end - start > LONGEST_PIECE:

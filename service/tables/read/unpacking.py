@@ -16,10 +16,6 @@ from service.tables.allowance import Allowance
 from service.tables.read.reading import Body, Reading, Text
 
 STEP_BYTES = 2**20
-# Text is shared among the threads in about so many pieces, within these sizes.
-PIECES = 8
-LEAST_PIECE_BYTES = 2**18
-PIECE_BYTES = 2**21
 _BUFFER_BYTES = 2**15
 _COUNTED_BYTES = 2**18  # at a time, so that the comparison stays in cache
 _ZIP_MAGIC = b"PK\x03\x04"  # so that of xlsx too
@@ -120,10 +116,6 @@ def count_bytes(body: Body | Ints, character: str, allowance: Allowance) -> int:
         allowance.run.check()
         count += int(np.count_nonzero(data[start : start + _COUNTED_BYTES] == ord(character)))
     return count
-
-
-def piece_bytes(length: int) -> int:
-    return min(max(length // PIECES, LEAST_PIECE_BYTES), PIECE_BYTES)
 
 
 def end_of_lines(body: Text, start: int, size: int) -> int:

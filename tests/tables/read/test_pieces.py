@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from service.errors import Invalid, Malformed, TooLarge
-from service.tables.read import json_pieces, json_rows, unpacking
+from service.tables.read import json_pieces, json_rows, regular
 from service.tables.read.records import FewRecords
 from service.tables.recipe.kinds import Column
 from service.tables.recipe.kinds.number import as_numbers
@@ -32,7 +32,7 @@ def value(rng, depth=0):
 def small_pieces(monkeypatch):
     monkeypatch.setattr(json_rows, "TINY_BYTES", 0)
     monkeypatch.setattr(json_pieces, "WINDOW_BYTES", 23)
-    monkeypatch.setattr(unpacking, "PIECE_BYTES", 40)
+    monkeypatch.setattr(regular, "PIECE_BYTES", 40)
 
 
 @pytest.mark.parametrize("seed", range(20))

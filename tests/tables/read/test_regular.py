@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from service.errors import PartitaError
-from service.tables.read import delimited, unpacking
+from service.tables.read import delimited, regular
 from service.tables.read.regular import RegularFile
 from service.tables.read.sheet import Irregular
 from tests.tables.direct import allowance, read
@@ -45,14 +45,14 @@ def test_files_and_their_mutants_are_read_alike(monkeypatch, seed):
         change = rng.choice([b'"', b",", b"\n", b"\r", b" ", b"\0", b"\xff", b""])
         bodies.append(body[:at] + change + body[at + rng.randrange(3) :])
     monkeypatch.setattr(delimited, "HEAD_ROWS", 12)
-    monkeypatch.setattr(unpacking, "PIECE_BYTES", rng.choice([30, 100, 1000]))
+    monkeypatch.setattr(regular, "PIECE_BYTES", rng.choice([30, 100, 1000]))
     quick = list(map(outcome, bodies))
     monkeypatch.setattr(delimited, "_REGULAR_SEPARATORS", ())
     assert quick == list(map(outcome, bodies))
 
 
 def test_quoted_line_breaks_and_odd_spellings_keep_a_file_regular(monkeypatch):
-    monkeypatch.setattr(unpacking, "PIECE_BYTES", 10)
+    monkeypatch.setattr(regular, "PIECE_BYTES", 10)
     body = b'1,"a\n\n\n\n\n\n\n\nb"\r\n\n+2,"""c"""\n"3", d \n,\n' * 3
     numbers, words = RegularFile(body, 0, ",", 2, allowance()).read([pl.Float64, None]).columns
     assert numbers.to_list() == [1, None, 2, 3, None] * 3

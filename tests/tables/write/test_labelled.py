@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from service.tables import allowance
-from service.tables.read import unpacking
+from service.tables.read import regular
 from service.tables.table import Table
 from service.tables.write import Labelled, labelled_file
 from tests.tables.direct import read
@@ -35,7 +35,7 @@ def test_slices_join_into_the_whole(monkeypatch):
 
 
 def test_pieces_keep_each_row_with_its_label_past_empty_rows_and_a_footer(monkeypatch):
-    monkeypatch.setattr(unpacking, "PIECE_BYTES", 20)
+    monkeypatch.setattr(regular, "PIECE_BYTES", 20)
     rows = [f"r{i},{i}.50,{i % 7}" for i in range(40)]
     footer = "Total,800.00,115"
     table = read("name,x,y\n" + "\n,,\n".join([*rows, footer]) + "\n")
