@@ -32,7 +32,7 @@ def sphered_starts(
     """From k-means on rows that vary equally in every direction.
 
     Plain k-means cuts across the longest direction, such as overall size. Groups that lie side by
-    side along it are found only from here.
+    side along it are found only from here. One more start cuts across the flattest direction.
     """
     mean = sample.moments.means
     offsets = sample.values - mean
@@ -43,10 +43,21 @@ def sphered_starts(
     sphered = Points(offsets @ whitener.T, sample.given_weights, run=sample.run)
 
     starts = []
-    for _ in range(count):
-        partition = rough_partition(sphered, k, init)
+    for space in [sphered] * count + [_along_flattest(sphered)]:
+        partition = rough_partition(space, k, init)
         if partition.masses.all():
-            share_left = max(partition.cost / sample.moments.mass / rows.d, 1 / k**2)
+            share_left = max(partition.cost / sample.moments.mass / min(space.d, rows.d), 1 / k**2)
             centers = sample.cluster_means(partition.labels)
             starts.append(rows.mixture(centers, covariance * share_left, np.ones(k)))
     return starts
+
+
+def _along_flattest(sphered: Points) -> Points:
+    """The rows' places in the direction of least kurtosis, in which a row of groups lies (Peña,
+    Prieto and Viladomat 2010). In a Gaussian or a constant direction, the excess is 0."""
+    values = sphered.values
+    shares = sphered.weights / sphered.weights.sum()
+    squares = np.square(values).sum(axis=1)
+    excess = (values.T * (shares * (squares - shares @ squares - 2))) @ values
+    flattest = np.linalg.eigh(excess).eigenvectors[:, :1]
+    return sphered.like(values @ flattest, sphered.given_weights)

@@ -220,3 +220,14 @@ def test_a_constant_column_of_any_size_changes_nothing(form, constant):
     found = mixture(np.column_stack([np.full(130, constant), X]), 3, covariance=form, n_init=1)
     assert_array_equal(found.labels, plain.labels)
     assert found.objective == pytest.approx(plain.objective)
+
+
+@pytest.mark.parametrize(("d", "k"), [(2, 3), (2, 4), (5, 5)])
+def test_long_groups_side_by_side_are_found_with_any_seed(d, k):
+    truth = np.arange(200 * k) % k
+    X = noise(len(truth), d)
+    X[:, 0] *= 8
+    X[:, 1] += 6 * truth
+    X = X @ np.linalg.qr(noise(d, d, seed=1)).Q
+    for seed in range(6):
+        assert adjusted_rand_score(truth, mixture(X, k, run=Run(seed)).labels) > 0.95
