@@ -15,7 +15,7 @@ from service.core.kernels.lanes import DOUBLES
 from service.core.lloyd import Ending
 from service.core.momentum import BISECTING_MOMENTUM
 from service.core.rows import Points
-from service.core.rows.blocks import EXACT_WORK, ROW_WORK, even_spans, spans_by_work
+from service.core.rows.blocks import EXACT_WORK, ROW_WORK, even_spans
 from service.core.types import Floats, InitName, Ints
 from service.errors import Invalid
 
@@ -103,12 +103,14 @@ class Splitter:
         # Steps under half the standard error of the sample's mean would only fit its noise.
         rule = TRIAL_STEPS, inertia / mass / len(rows) / 4, BISECTING_MOMENTUM
         draws = self.draws if size > TRIAL_ROWS else self.draws[: len(self.draws) // 2]
+        at_once = 2 * max(EXACT_WORK // (2 * TRIAL_STEPS * tiles.size), 1)  # as many of each kind
         trials = []
-        for some in spans_by_work(len(draws), tiles, EXACT_WORK // TRIAL_STEPS):
+        for first in range(0, len(draws), at_once):
             self.points.run.check()
-            starts = seed_pairs(tiles, weights, center, draws[some], self.by_distance)
+            some = draws[first : first + at_once]
+            starts = seed_pairs(tiles, weights, center, some, self.by_distance)
             trials.append(settle(tiles, weights, none_held, starts, *rule))
-        halves, gain, _ = max(trials, key=itemgetter(1))
+        halves, gain, _, _ = max(trials, key=itemgetter(2))  # by merit
         return Cluster(span, center, inertia, halves, gain)
 
     def _finish(self, span: slice, centers: Floats) -> tuple[Floats, Ending]:
@@ -120,7 +122,7 @@ class Splitter:
             given = self.weights[border] if len(self.weights) else self.weights
             tiles, weights = lay_out(self.points.values, border, given)
             most_steps = max(min(self.max_iter - n_iter, EXACT_WORK // max(tiles.size, 1)), 1)
-            means, _, long_steps = settle(
+            means, _, _, long_steps = settle(
                 tiles, weights, held, centers[None], most_steps, least_shift, BISECTING_MOMENTUM
             )
             has_settled = n_iter > 0 and long_steps == 0

@@ -40,7 +40,7 @@ def test_a_split_is_a_fixed_point_of_lloyd_on_every_row(kind, d, dtype, monkeypa
 def test_a_step_is_lloyds_and_its_gain_is_the_fall_in_inertia():
     X = noise(100, 5)
     tiles, weights = lay_out(X, np.arange(100, dtype=np.int32), np.empty(0))
-    means, gain, _ = settle(tiles, weights, np.zeros((2, 6)), X[None, :2], 1, 0.0, 0.0)
+    means, gain, _, _ = settle(tiles, weights, np.zeros((2, 6)), X[None, :2], 1, 0.0, 0.0)
     labels = Points(X, None).nearest(X[:2]).labels
     assert_allclose(means, [X[labels == side].mean(0) for side in (0, 1)])
     assert gain == pytest.approx(((X - X.mean(0)) ** 2).sum() - ((X - means[labels]) ** 2).sum())
@@ -57,6 +57,18 @@ def test_a_clean_cut_beats_one_through_a_group_that_gains_a_little_more():
 
     assert tried(through)[1] > tried(clean)[1]
     assert_array_equal(tried(through, clean)[0], tried(clean)[0])
+
+
+@pytest.mark.parametrize("kind", HARD)
+def test_starts_tried_a_few_at_a_time_give_the_same_split(kind, monkeypatch):
+    points = Points(HARD[kind](500, 3, 0), None)
+
+    def halves():
+        return Splitter(points.under(Run()), "kmeans_pp", 15, 300, least_shift=0).root().halves
+
+    together = halves()
+    monkeypatch.setattr(halving, "EXACT_WORK", 1)
+    assert_array_equal(halves(), together)
 
 
 def test_max_iter_ends_a_split():

@@ -301,16 +301,16 @@ def settle(
     most_steps: int,
     least_shift: float,
     momentum: float,
-) -> tuple[Array, float, int]:
+) -> tuple[Array, float, float, int]:
     """Lloyd's steps from each of the starts, until they are short or would leave a side empty.
 
     `held` are the sums of other rows, about a lone start, which stay on their sides. Returns the
-    best two means, how much lower they make the inertia than one, and their steps that were long.
+    best two means, how much lower they make the inertia than one, the merit by which they won, and
+    their steps that were long.
     """
     d = starts.shape[2]
     sums = aligned(2 * (d + 1), DOUBLES, np.float64)
-    best = (np.empty((2, d)), -1.0, as_int(0))
-    best_merit = -1.0
+    best = (np.empty((2, d)), -1.0, -1.0, as_int(0))
     mass = _total(weights)
     for s in range(len(starts)):
         centers = means = starts[s].copy()
@@ -330,7 +330,6 @@ def settle(
             centers = with_momentum(centers, means, last_means, momentum if steps else 0.0, False)
             steps += 1
         merit = gain * (1 - min(CUT_COST * in_gap / mass, MOST_CUT_COST))
-        if not merit <= best_merit:
-            best_merit = merit
-            best = (means, gain, steps)
+        if not merit <= best[2]:
+            best = (means, gain, merit, steps)
     return best
