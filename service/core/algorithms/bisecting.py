@@ -11,7 +11,7 @@ from service.core.algorithms.contract import Algorithm, Details, Fit, distance_w
 from service.core.algorithms.kmeans import centers_memory
 from service.core.algorithms.params import TolParams
 from service.core.declarations import LARGEST_INERTIA, OnePer, integers, places, reals
-from service.core.halving import Cluster, Split, Splitter
+from service.core.halving import MOST_TRIAL_ROWS, Cluster, Split, Splitter
 from service.core.lloyd import Ending
 from service.core.rows import Nearest, Points
 from service.core.states import State
@@ -23,6 +23,7 @@ SPLITS_AHEAD = 8  # for each further thread, so that splits of unequal sizes eve
 LIKELY_GAIN = 0.25  # of the best. A leaf that gains less may well be left whole
 PASSES_A_LEVEL = 30  # over the rows, for each level of the tree
 ROW_BYTES = 64  # a row's place, side, weight and distance, their copies in a split, and its label
+SCRATCH_ROWS = 128  # a thread's starts, sums by lane and padding take as much as so many rows
 NOT_A_TREE = (
     "the nodes must form one tree from node 0, in which each has two later nodes as its children, "
     "or else a cluster of its own"
@@ -182,11 +183,13 @@ def _as_fit(splitter: Splitter, nodes: list[Node], ending: Ending, params: TolPa
 
 
 def cost(points: Points, params: TolParams) -> Cost:
-    """At most half of the rows are on a border, and are copied in float64."""
+    """Rows are copied in float64: at most half of them on borders, or a trial's on each thread."""
     levels = params.k.bit_length()
-    borders = FLOAT_BYTES * points.values.size // 2
+    threads = points.run.threads
+    copied = max(points.n // 2, min(points.n, threads * MOST_TRIAL_ROWS))
+    copies = FLOAT_BYTES * (copied + threads * SCRATCH_ROWS) * points.d
     return Cost(
-        memory=ROW_BYTES * points.n + borders + centers_memory(params.k, points),
+        memory=ROW_BYTES * points.n + copies + centers_memory(params.k, points),
         work=distance_work(PASSES_A_LEVEL * levels * points.n, points),
     )
 

@@ -16,7 +16,7 @@ from service.core.kernels.fuzzy import TINY, pulls
 from service.core.kernels.steps import with_momentum
 from service.core.kernels.tiles import SQUARED, padded, tiled
 from service.core.lloyd import Ending
-from service.core.matching import spacing
+from service.core.matching import CELLS_AT_ONCE, spacing
 from service.core.momentum import FUZZY_MOMENTUM
 from service.core.rows import Points, distance_table
 from service.core.rows.blocks import even_spans
@@ -182,8 +182,10 @@ def cost(points: Points, params: FuzzyParams) -> Cost:
     """An iteration measures each row against every centre, and then adds it to every centre."""
     iterations = min(USUAL_ITERATIONS, params.most_iterations)
     start = kmeans.search_cost(points, params)
+    tables = points.run.threads * max(CELLS_A_CHUNK, LEAST_CHUNK_ROWS * params.k)
+    tables += 2 * min(params.k**2, CELLS_AT_ONCE)  # of the distances between centres
     return Cost(
-        memory=start.memory + FLOAT_BYTES * points.n * (points.d + 2),
+        memory=start.memory + FLOAT_BYTES * (points.n * (points.d + 2) + tables),
         work=start.work + distance_work(2 * iterations * points.n * params.k, points),
     )
 

@@ -2,6 +2,8 @@
 
 from operator import attrgetter
 
+import numpy as np
+
 from service.core.kernels.descent import Descent, descend, descend_in_kernel
 from service.core.kernels.drafts import Draft, FewRows
 from service.core.lloyd import Lloyd
@@ -19,6 +21,7 @@ CROSSOVER_PROGRESS = 0.7  # the share of a fit's progress that is reported by th
 SIDE_BY_SIDE = 2  # starts. Were it the number of threads, the answer would depend on that
 
 by_cost = attrgetter("cost")
+_NO_ROWS = np.empty(0)
 
 
 def affordable_relocations(effort: Effort, n: int, d: int, k: int) -> int:
@@ -37,13 +40,15 @@ class LocalSearch:
         self.momentum = float(lloyd.momentum)
         self.seeding = SEEDINGS[init]
         self.relocations_left = affordable_relocations(effort, points.n, points.d, k)
+        self.champion: Draft | None = None  # the best so far, and the only one to keep its rows
 
     def best(self, starts: int | None = None, first: Floats | None = None) -> Draft:
         """The best draft found. `first`, if given, holds the centres of the first start."""
         population = self._restarts(starts, first)
         if len(population) > 1:
-            population = self._crossovers(population)
-        return min(population, key=by_cost)
+            self._crossovers(population)
+        assert self.champion
+        return self.champion
 
     def seeds(self) -> Floats:
         """Seeding passes over its rows k times, so it gets only as many as the effort affords."""
@@ -70,7 +75,7 @@ class LocalSearch:
         is_ample = self.relocations_left >= SIDE_BY_SIDE * (self.effort.patience + self.k)
         return SIDE_BY_SIDE if is_ample and isinstance(self.rows, FewRows) else 1
 
-    def _crossovers(self, population: list[Draft]) -> list[Draft]:
+    def _crossovers(self, population: list[Draft]) -> None:
         """A genetic search: a child of two members replaces the worst, if it is new and better."""
         run = self.points.run
         for generation in range(self.effort.crossovers):
@@ -82,10 +87,9 @@ class LocalSearch:
                 population = sorted([*population, child], key=by_cost)[:-1]
             if not self.relocations_left:
                 break
-        return population
 
     def _improve(self, starts: list[Floats], patience: int) -> list[Draft]:
-        """The starts share the relocations that are left."""
+        """The starts share the relocations that are left. Their drafts come without rows."""
         run, metric = self.points.run, self.points.metric
         is_plain = not (metric.manhattan or metric.spherical)
         descent = Descent(
@@ -100,4 +104,6 @@ class LocalSearch:
         seeded = [(centers, int(run.rng.random() * 2**53)) for centers in starts]
         outcomes = run.map(lambda start: work(self.rows, descent, *start), seeded)
         self.relocations_left -= sum(relocations for _, relocations in outcomes)
-        return [draft for draft, _ in outcomes]
+        drafts = [draft for draft, _ in outcomes]
+        self.champion = min(self.champion or drafts[0], *drafts, key=by_cost)
+        return [each._replace(labels=_NO_ROWS, raw=_NO_ROWS, margins=_NO_ROWS) for each in drafts]

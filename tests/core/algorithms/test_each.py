@@ -12,6 +12,7 @@ from service.core.rows import Points
 from service.core.run import Run
 from tests.core.fits import fit
 from tests.data import blobs, groups, noise
+from tests.peaks import traced_peak
 
 
 def distances(X, metric, others=None):
@@ -219,3 +220,21 @@ def test_the_default_eps_keeps_groups_apart():
     largest = np.isin(labels, np.bincount(labels[labels >= 0]).argsort()[-9:])
     assert largest.mean() > 0.85
     assert adjusted_rand_score(truth[largest], labels[largest]) > 0.99
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "options"),
+    [
+        ("kmeans", (20_000, 2), {"k": 3}),
+        ("kmeans", (10_000, 2), {"k": 3, "n_init": 40}),
+        ("kmeans", (10_000, 2), {"k": 3, "effort": "thorough"}),
+        ("fuzzy_cmeans", (2000, 2), {"k": 1000, "effort": "fast", "max_iter": 1}),
+        ("bisecting", (1000, 500), {"k": 3}),
+    ],
+)
+def test_a_fit_takes_no_more_memory_than_it_claims(name, shape, options, monkeypatch):
+    monkeypatch.setattr(Run, "threads", 2)
+    algorithm = ALGORITHMS[name]
+    points, params = Points(noise(*shape), None), algorithm.params(**options)
+    peak = traced_peak(lambda: algorithm.fit(points, params), tries=2)
+    assert peak < algorithm.cost(points, params).memory < 4 * peak
