@@ -10,7 +10,6 @@ import numpy as np
 from service.core.kernels.graph import number_components, unite_pairs
 from service.core.kernels.lanes import DOUBLES
 from service.core.kernels.radius import (
-    NONE,
     find_roots,
     first_members,
     group_leaves,
@@ -23,6 +22,7 @@ from service.core.kernels.splits import split_nodes
 from service.core.kernels.tiles import padded, tiled
 from service.core.kernels.tree import (
     END,
+    NONE,
     RIGHT,
     START,
     STEPS_LEFT,

@@ -246,3 +246,21 @@ class Partition:
         ):
             kernels.add_sums(change.clusters, change.sums, self.sums, self._peaks, self._changed)
         self.has_empty = not self.masses.all()
+
+
+class RoughPartition(Partition):
+    """It starts from given labels and their sums. Its first move measures every row again."""
+
+    def __init__(self, points: Points, centers: Floats, labels: Ints, sums: Floats) -> None:
+        super().__init__(points, centers, is_lazy=True)
+        self._start_step()
+        self.sums = sums
+        self._peaks = sums[:, kernels.MASS :].copy()
+        self._changed.fill(1)
+        self.has_empty = not self.masses.all()
+        self.is_rough = True
+        for block in points.blocks:
+            block.forget_labels()
+            block.labels[:] = labels[block.span]
+            block.raw = None
+            block.step = self.checkpoint.step

@@ -14,7 +14,7 @@ from service.core.lloyd import Ending
 from service.core.mixture.covariances import FORMS, Form, FormName, blur_of
 from service.core.mixture.em import EM, Estimate, TiledRows
 from service.core.mixture.gaussians import Gaussians, chunk_spans
-from service.core.mixture.starts import rough_partition, round_start, sphered_starts
+from service.core.mixture.starts import brief_partition, round_start, sphered_starts
 from service.core.partition import Partition
 from service.core.rows import Nearest, Points, count_distinct
 from service.core.run import WAITING_CELLS
@@ -78,7 +78,7 @@ class Search:
         # Unless `n_init` insists, a clear k-means solution is the only start.
         is_unclear = k > 1 and could_improve(points, pilot)
         count = _start_count(params) if params.n_init or is_unclear else 1
-        others = [rough_partition(sample, k, params.init) for _ in range(count - 1)]
+        others = [brief_partition(sample, k, params.init) for _ in range(count - 1)]
         self.starts = [round_start(each, self.rows) for each in [pilot, *others]]
         self.sphered_starts = []
         if count > 1 and k > 1 and any(form.is_correlated for form in forms):

@@ -12,7 +12,6 @@ import numpy as np
 from service.core.kernels.graph import number_components
 from service.core.kernels.lanes import DOUBLES
 from service.core.kernels.spanning import (
-    NONE,
     choose_sources,
     join_components,
     link_listed,
@@ -20,6 +19,7 @@ from service.core.kernels.spanning import (
     renumber_components,
 )
 from service.core.kernels.tiles import padded
+from service.core.kernels.tree import NONE
 from service.core.neighbors import TASK_TILES, Neighbors, Tree, rows_of, search_memory, tree_cost
 from service.core.rows import Points
 from service.core.rows.points import gathered

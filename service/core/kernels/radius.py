@@ -35,6 +35,7 @@ from service.core.kernels.lanes import (
 )
 from service.core.kernels.tiles import aligned, distance
 from service.core.kernels.tree import (
+    NONE,
     RIGHT,
     SLACK,
     START,
@@ -53,7 +54,6 @@ from service.core.kernels.tree import (
 )
 
 UNKNOWN = -1  # as a root
-NONE = -1  # as a row or a component
 
 
 @inner

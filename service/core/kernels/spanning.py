@@ -31,6 +31,7 @@ from service.core.kernels.graph import find_root
 from service.core.kernels.lanes import DOUBLES, absolute, lanes_within, load, lowest_bit, maximum
 from service.core.kernels.tiles import distance
 from service.core.kernels.tree import (
+    NONE,
     OFF,
     RIGHT,
     SLACK,
@@ -47,7 +48,6 @@ from service.core.kernels.tree import (
 )
 
 REACH, RAW = range(2)  # the columns of `links`
-NONE = -1  # as a row or a component
 
 
 @inner

@@ -44,6 +44,7 @@ START, STOP, RIGHT, AXIS = range(4)
 TILE, END, STEPS_LEFT, WAITING, STACK = range(5)
 MOST_WAITING = 64  # one node waits for each level, and 2^31 rows make fewer levels than this
 
+NONE = -1  # as a row or a component
 OFF = -1.0  # the bound of a lane that wants nothing more
 SLACK = 1e-9  # tiles round differently from `distance`, which decides anything this close
 

@@ -22,7 +22,7 @@ def round_start(partition: Partition, rows: TiledRows) -> Gaussians:
     return rows.mixture(partition.centers, variances, np.ones(k))
 
 
-def rough_partition(sample: Points, k: int, init: InitName) -> Partition:
+def brief_partition(sample: Points, k: int, init: InitName) -> Partition:
     return BRIEF_LLOYD(sample, SEEDINGS[init](sample, k))
 
 
@@ -44,7 +44,7 @@ def sphered_starts(
 
     starts = []
     for space in [sphered] * count + [_along_flattest(sphered)]:
-        partition = rough_partition(space, k, init)
+        partition = brief_partition(space, k, init)
         if partition.masses.all():
             share_left = max(partition.cost / sample.moments.mass / min(space.d, rows.d), 1 / k**2)
             centers = sample.cluster_means(partition.labels)

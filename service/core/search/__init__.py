@@ -26,7 +26,7 @@ MOST_SEEDING_WORK = 2**25  # k^2 d, at which seeding all centres together takes 
 def search(
     points: Blocks, k: int, lloyd: Lloyd, budget: Budget, init: InitName, starts: int | None
 ) -> Partition:
-    """The best partition found, ready for Lloyd to finish on every row.
+    """The best partition found, for Lloyd to finish on every row. Until then it may be rough.
 
     `starts` insists on that many restarts. None leaves their number to the budget.
     """

@@ -14,7 +14,7 @@ from service.core.kernels import sums as kernels
 from service.core.kernels.draws import draw_rows
 from service.core.kernels.tiles import tiled
 from service.core.lloyd import Lloyd
-from service.core.partition import Partition
+from service.core.partition import Partition, RoughPartition
 from service.core.rows import Points, distance_table, group
 from service.core.rows.blocks import SCREENING_WORK, even_spans, spans
 from service.core.rows.codebook import codebook_for, nearest_among
@@ -47,24 +47,6 @@ class Tally(NamedTuple):
     sums: Floats  # (k, d + 2), as the kernels lay them out
 
 
-class Rough(Partition):
-    """It starts from given labels and their sums. Its first move measures every row again."""
-
-    def __init__(self, points: Points, centers: Floats, labels: Ints, sums: Floats) -> None:
-        super().__init__(points, centers, is_lazy=True)
-        self._start_step()
-        self.sums = sums
-        self._peaks = sums[:, kernels.MASS :].copy()
-        self._changed.fill(1)
-        self.has_empty = not self.masses.all()
-        self.is_rough = True
-        for block in points.blocks:
-            block.forget_labels()
-            block.labels[:] = labels[block.span]
-            block.raw = None
-            block.step = self.checkpoint.step
-
-
 @dataclass(frozen=True)
 class Neighborhoods:
     points: Points
@@ -85,7 +67,7 @@ class Neighborhoods:
         tally = self.tally(centers, np.arange(points.n), points.weights[self.order])
         labels = np.empty(points.n, np.int32)
         labels[tally.rows] = tally.labels
-        return Rough(points, centers, labels, tally.sums)
+        return RoughPartition(points, centers, labels, tally.sums)
 
     def tally(self, centers: Floats, places: Ints, weights: Floats) -> Tally:
         """Of the rows at these rising places in the order, with these weights."""
@@ -172,4 +154,4 @@ def _middles(points: Points, centers: Floats, batch: Tally, lloyd: Lloyd) -> Flo
         kernels.means(batch.sums, centers, points.metric.spherical, means)
         return means
     copy = points.like(points.take(batch.rows).values, batch.weights)
-    return lloyd.recenter(Rough(copy, centers, batch.labels, batch.sums))
+    return lloyd.recenter(RoughPartition(copy, centers, batch.labels, batch.sums))
