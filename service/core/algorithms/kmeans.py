@@ -37,7 +37,6 @@ PASSES = {"fast": 3, "balanced": 10, "thorough": 10}
 ROW_BYTES = 32  # a row's label, margin and distance in its block, and the label and distance joined
 SEARCHED_COPIES = 2  # of the rows that are searched: as a sample, and as tiles
 DRAFTS_ROW_BYTES = 128  # of a searched row, in the drafts that two starts and the best one hold
-START_COPIES = 2  # of the centres, that each start leaves behind
 CENTER_COPIES = 25  # the centres and their sums, in each partition that the search keeps
 
 NOT_EXACT = Notice(
@@ -234,9 +233,8 @@ def search_cost(points: Points, params: LloydParams) -> Cost:
     """Of `solve`. The search copies at most a sample of the rows."""
     searched = min(points.n, LEAST_REDUCTION * BUDGETS[params.effort].coreset_size(params.k))
     copies = searched * (SEARCHED_COPIES * FLOAT_BYTES * points.d + DRAFTS_ROW_BYTES)
-    starts = (params.n_init or 0) * START_COPIES * FLOAT_BYTES * params.k * points.d
     return Cost(
-        memory=ROW_BYTES * points.n + copies + starts + centers_memory(params.k, points),
+        memory=ROW_BYTES * points.n + copies + centers_memory(params.k, points),
         work=distance_work(PASSES[params.effort] * points.n * params.k, points),
     )
 

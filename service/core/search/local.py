@@ -57,14 +57,21 @@ class LocalSearch:
         return self.seeding(self.points.thin(rows), self.k)
 
     def _restarts(self, starts: int | None, first: Floats | None) -> list[Draft]:
-        """Unless `starts` insists, later starts are made only while they could pay."""
+        """Unless `starts` insists, later starts are made only while they could pay.
+
+        No more are kept than the effort itself would make: the best.
+        """
         population: list[Draft] = []
-        while wanted := (starts or self.effort.starts) - len(population):
+        wanted = starts or self.effort.starts
+        while wanted:
             if population and not starts and not self._could_gain(population[0]):
                 break
             some = [] if population or first is None else [first]
             some += [self.seeds() for _ in range(min(wanted, self._at_once()) - len(some))]
             population += self._improve(some, self.effort.patience)
+            wanted -= len(some)
+            if len(population) > self.effort.starts:
+                population = sorted(population, key=by_cost)[: self.effort.starts]
         return population
 
     def _could_gain(self, draft: Draft) -> bool:

@@ -228,6 +228,7 @@ def test_the_default_eps_keeps_groups_apart():
         ("kmeans", (20_000, 2), {"k": 3}),
         ("kmeans", (10_000, 2), {"k": 3, "n_init": 40}),
         ("kmeans", (10_000, 2), {"k": 3, "effort": "thorough"}),
+        ("kmeans", (60, 400), {"k": 20, "n_init": 40}),
         ("fuzzy_cmeans", (2000, 2), {"k": 1000, "effort": "fast", "max_iter": 1}),
         ("bisecting", (1000, 500), {"k": 3}),
     ],
