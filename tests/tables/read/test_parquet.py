@@ -1,8 +1,10 @@
 """A damaged Parquet file is refused, and harms nothing."""
 
+import weakref
 from contextlib import suppress
 from functools import partial
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
@@ -35,3 +37,12 @@ def test_only_the_chunks_that_are_asked_for_are_checked():
         check_chunks(footer, range(1), ["y"])
     with pytest.raises(Malformed, match="not readable Parquet"):
         read(body, "parquet")
+
+
+def test_the_check_keeps_nothing_of_its_callers_alive():
+    def caller():
+        held = np.zeros(3)
+        check_chunks(parquet.read_metadata(pa.BufferReader(saved(x=[0.5]))))
+        return weakref.ref(held)
+
+    assert caller()() is None
