@@ -1,6 +1,6 @@
-"""A search's drafts on few rows: a whole run of Lloyd in one call, on rows that are tiled once.
+"""A search's drafts on few rows: a whole run of Lloyd in one call, on rows that are packed once.
 
-Every step measures every row. With few rows and centres, that is quicker than keeping margins and
+Every step screens every row. With few rows and centres, that is quicker than keeping margins and
 packing the rows in doubt.
 """
 
@@ -10,29 +10,32 @@ import numpy as np
 
 from service.core.kernels.compiler import (
     Array,
+    Indices,
     Matrix,
-    Tiles,
+    SingleTiles,
     Vector,
+    allocating,
     as_index,
     as_int,
     inner,
     kernel,
     record_type,
 )
-from service.core.kernels.lanes import (
-    DOUBLES,
-    absolute,
-    filled,
-    if_less,
-    lanes_within,
-    load,
-    lowest_bit,
-    minimum,
-    store,
+from service.core.kernels.lanes import SINGLES, absolute, lanes_within, load, lowest_bit
+from service.core.kernels.nearest import (
+    CEILING,
+    LABEL,
+    MARGIN,
+    decide,
+    frame,
+    lay_out,
+    own_distances,
+    pack,
+    screen,
 )
 from service.core.kernels.steps import Rule, aim
 from service.core.kernels.sums import MAGNITUDE, MASS, UNCOUNTED, add_row, means, review
-from service.core.kernels.tiles import SPARE_ROWS, SQUARED, aligned, distance, sum_terms
+from service.core.kernels.tiles import SPARE_ROWS, aligned, distance
 
 
 class Draft(NamedTuple):
@@ -53,7 +56,9 @@ class FewRows(NamedTuple):
 
     values: Matrix
     weights: Vector
-    tiles: Tiles
+    tiles: SingleTiles
+    origin: Matrix
+    scale: float
     least_shift: float
     spherical: bool
     manhattan: bool = False
@@ -72,18 +77,38 @@ FewRowsType = Annotated[FewRows, record_type(FewRows)]
 
 
 @kernel
+def packed(X: Matrix, rows: Indices) -> tuple[Array, Array, float]:
+    """The tiles, origin and scale of `FewRows`. `rows` numbers them all."""
+    n, d = X.shape
+    count = -(-n // SINGLES)
+    origin, scale = frame(X, rows, X)
+    tiles = aligned(count * d, SINGLES, np.float32).reshape(count, d, SINGLES)
+    for t in range(count):
+        pack(X, rows, t * SINGLES, origin, scale, tiles[t])
+    return tiles, origin, scale
+
+
+@kernel
 def any_rival(rows: FewRowsType, means: Matrix) -> Array:
     """No lists: each of a few rows is tried against every cluster."""
     return np.empty((len(rows.values), 0), np.int32)
 
 
 class _Tally(NamedTuple):
-    """What a run keeps between steps. Labels and distances are padded to the tiles."""
+    """What a run keeps between steps."""
 
-    labels: Array  # as floats
-    raw: Array
+    labels: Array  # as floats, padded to the tiles
     sums: Array  # as `add_sums` keeps them
     peaks: Array
+
+
+class _Room(NamedTuple):
+    """For the screen."""
+
+    screened: Array
+    norms: Array
+    scores: Array
+    report: Array
 
 
 @inner
@@ -97,31 +122,33 @@ def _forget(tally: _Tally) -> None:
 
 
 @inner
-def _assign(rows: FewRows, centers: Array, tally: _Tally, out: Array) -> None:
+def _assign(rows: FewRows, centers: Array, tally: _Tally, room: _Room) -> None:
     """Give each row its nearest centre, the lowest of a tie, and move it to that one's sums."""
+    screened, norms, scores, report = room
+    lay_out(centers, rows.origin, rows.scale, False, screened, norms)
     for t in range(len(rows.tiles)):
-        start = t * DOUBLES
-        sum_terms(SQUARED, rows.tiles[t], centers, 0, len(centers), out)
-        label = filled(out, 0)
-        best = load(out, 0)
-        for c in range(1, len(centers)):
-            squared = load(out, c * DOUBLES)
-            label = if_less(squared, best, c, label)
-            best = minimum(squared, best)
-        store(tally.raw, start, best)
-        store(out, 0, label)
-        moved = lanes_within(1.0 - absolute(label - load(tally.labels, start)), 0.0)
-        while moved:
-            lane = lowest_bit(moved)
-            moved &= moved - 1
-            if start + lane < len(rows.values):
-                _move(rows, start + lane, as_int(out[0, lane]), tally)
-        store(tally.labels, start, label)
+        start = t * SINGLES
+        screen(rows.tiles[t], screened, norms, False, scores, report)
+        change = absolute(load(report, LABEL * SINGLES) - load(tally.labels, start))
+        in_doubt = lanes_within(load(report, MARGIN * SINGLES), 0.0)
+        unsettled = in_doubt | lanes_within(1.0 - change, 0.0)
+        while unsettled and start + lowest_bit(unsettled) < len(rows.values):
+            lane = lowest_bit(unsettled)
+            unsettled &= unsettled - 1
+            i = start + lane
+            label = as_int(report[LABEL, lane])
+            if in_doubt >> lane & 1:
+                ceiling = report[CEILING, lane]
+                label = decide(rows.values, i, centers, False, scores[:, lane], norms, ceiling)
+            _move(rows, i, label, tally)
 
 
 @inner
 def _move(rows: FewRows, i: int, new: int, tally: _Tally) -> None:
     old = as_int(tally.labels[as_index(i)])
+    if old == new:
+        return
+    tally.labels[as_index(i)] = new
     if old != UNCOUNTED:
         for column in (MASS, MAGNITUDE):
             tally.peaks[old, column] = max(tally.peaks[old, column], tally.sums[old, column])
@@ -129,19 +156,29 @@ def _move(rows: FewRows, i: int, new: int, tally: _Tally) -> None:
     add_row(rows.values, i, rows.weights[as_index(i)], tally.sums, new)
 
 
-@inner
-def _refill(X: Array, tally: _Tally, targets: Array) -> bool:
+@allocating
+def _measured(X: Array, centers: Array, tally: _Tally) -> tuple[Array, Array]:
+    """Each row's label, and its squared distance to that centre."""
+    labels = np.empty(len(X), np.int32)
+    for i in range(len(X)):
+        labels[i] = tally.labels[i]
+    return labels, own_distances(X, labels, centers, False)
+
+
+@allocating
+def _refill(X: Array, centers: Array, tally: _Tally, targets: Array) -> bool:
     """Put empty clusters' targets on the farthest rows. Says whether any moved."""
+    _, raw = _measured(X, centers, tally)
     has_moved = False
     for c in range(len(targets)):
         if tally.sums[c, MASS] > 0:
             continue
         farthest = as_int(0)
         for i in range(len(X)):
-            farthest = i if tally.raw[i] > tally.raw[farthest] else farthest
-        if tally.raw[farthest] > 0:
+            farthest = i if raw[i] > raw[farthest] else farthest
+        if raw[farthest] > 0:
             has_moved = True
-            tally.raw[farthest] = 0
+            raw[farthest] = 0
             for j in range(X.shape[1]):
                 targets[c, j] = X[farthest, j]
     return has_moved
@@ -162,10 +199,15 @@ def settle_few(rows: FewRowsType, start: Matrix, steps: int, momentum: float) ->
     """The steps of `Lloyd`, without its care for clusters that are within rounding of a point."""
     k, d = start.shape
     n = len(rows.values)
-    lanes = len(rows.tiles) * DOUBLES
     rule = Rule(steps, rows.least_shift, momentum, rows.spherical)
-    tally = _Tally(np.empty(lanes), np.empty(lanes), np.empty((k, d + 2)), np.empty((k, 2)))
-    out = aligned(k + SPARE_ROWS, DOUBLES, np.float64)
+    lanes = len(rows.tiles) * SINGLES
+    tally = _Tally(np.empty(lanes, np.float32), np.empty((k, d + 2)), np.empty((k, 2)))
+    room = _Room(
+        np.empty((k, d), np.float32),
+        np.empty(k, np.float32),
+        aligned(k + SPARE_ROWS, SINGLES, np.float32),
+        aligned(3, SINGLES, np.float32),
+    )
     centers = last_middles = start.copy()
     if rows.spherical:
         _normalise(centers)
@@ -173,7 +215,7 @@ def settle_few(rows: FewRowsType, start: Matrix, steps: int, momentum: float) ->
     n_iter = 0
     has_settled = False
     while True:
-        _assign(rows, centers, tally, out)
+        _assign(rows, centers, tally, room)
         has_empty, has_cancelled = review(tally.sums, tally.peaks)
         if has_cancelled:
             _forget(tally)
@@ -183,7 +225,7 @@ def settle_few(rows: FewRowsType, start: Matrix, steps: int, momentum: float) ->
         if n_iter == steps or (has_settled and not has_empty):
             break
         n_iter += 1
-        is_refilled = has_empty and _refill(rows.values, tally, middles)
+        is_refilled = has_empty and _refill(rows.values, centers, tally, middles)
         targets = middles if is_refilled else aim(centers, middles, last_middles, n_iter, rule)
         shift = 0.0
         for c in range(k):
@@ -193,14 +235,13 @@ def settle_few(rows: FewRowsType, start: Matrix, steps: int, momentum: float) ->
         has_settled = shift <= rows.least_shift and not is_refilled
         centers, last_middles = targets, middles
 
-    labels = np.empty(n, np.int32)
+    labels, raw = _measured(rows.values, centers, tally)
     masses = np.empty(k)
     costs = np.zeros(k)
     cost = 0.0
     for c in range(k):
         masses[c] = tally.sums[c, MASS]
     for i in range(n):
-        labels[i] = tally.labels[i]
-        costs[as_index(labels[i])] += tally.raw[i] * rows.weights[i]
-        cost += tally.raw[i] * rows.weights[i]
-    return Draft(cost, centers, middles, masses, costs, labels, tally.raw[:n], np.zeros(n))
+        costs[as_index(labels[i])] += raw[i] * rows.weights[i]
+        cost += raw[i] * rows.weights[i]
+    return Draft(cost, centers, middles, masses, costs, labels, raw, np.zeros(n))

@@ -46,16 +46,17 @@ LABEL, MARGIN, CEILING = range(3)
 
 
 @allocating
-def _frame(X: Array, rows: Array, centers: Array) -> tuple[Array, float]:
-    """An origin among the rows, which one outlier cannot drag away, and a scale for float32."""
-    origin = np.empty(X.shape[1])
-    reach = np.zeros(X.shape[1])
-    for j in range(len(origin)):
+def frame(X: Array, rows: Array, centers: Array) -> tuple[Array, float]:
+    """A (1, d) origin among the rows, which no one outlier drags away, and a scale for float32."""
+    d = X.shape[1]
+    origin = np.empty((1, d))
+    reach = np.zeros(d)
+    for j in range(d):
         a, b, c = X[rows[0], j], X[rows[len(rows) // 2], j], X[rows[-1], j]
-        origin[j] = max(min(a, b), min(max(a, b), c))  # the median of the three
+        origin[0, j] = max(min(a, b), min(max(a, b), c))  # the median of the three
     for c in range(len(centers)):
-        for j in range(len(origin)):
-            reach[j] = max(reach[j], abs(centers[c, j] - origin[j]))
+        for j in range(d):
+            reach[j] = max(reach[j], abs(centers[c, j] - origin[0, j]))
     widest = LEAST_REACH
     for value in reach:
         widest = max(widest, value)
@@ -72,7 +73,7 @@ def _prefetch_eight(X: Array, rows: Array, start: int) -> None:
 
 
 @inner
-def _pack(X: Array, rows: Array, start: int, origin: Array, scale: float, tile: Array) -> None:
+def pack(X: Array, rows: Array, start: int, origin: Array, scale: float, tile: Array) -> None:
     """Fill a float32 tile with `rows[start:]`, shifted and scaled. The last row pads it."""
     d = X.shape[1]
     last = len(rows) - 1
@@ -86,7 +87,7 @@ def _pack(X: Array, rows: Array, start: int, origin: Array, scale: float, tile: 
         if d < 8:
             for j in range(d):
                 for i, row in enumerate((r0, r1, r2, r3, r4, r5, r6, r7)):
-                    tile[j, lane + i] = (X[as_index(row), j] - origin[j]) * scale
+                    tile[j, lane + i] = (X[as_index(row), j] - origin[0, j]) * scale
             continue
         for step in range(0, d, 8):
             j = min(step, d - 8)  # the last eight columns may overlap those before
@@ -105,7 +106,7 @@ def _pack(X: Array, rows: Array, start: int, origin: Array, scale: float, tile: 
 
 
 @inner
-def _screen(
+def screen(
     tile: Array, screened: Array, norms: Array, manhattan: bool, scores: Array, report: Array
 ) -> None:
     """Report each lane's best centre, its margin, and a ceiling on the scores that could tie.
@@ -140,42 +141,60 @@ def _screen(
     store(report, CEILING * SINGLES, (upper + error) * (1 + 5 * g) - offset)
 
 
+@inner
+def lay_out(
+    centers: Array, origin: Array, scale: float, manhattan: bool, screened: Array, norms: Array
+) -> None:
+    """Fill in the centres and their norms, as `screen` takes them."""
+    factor = scale if manhattan else -2 * scale
+    for c in range(len(centers)):
+        norms[c] = 0.0 if manhattan else distance(centers, c, origin, 0, False) * scale * scale
+        for j in range(centers.shape[1]):
+            screened[c, j] = (centers[c, j] - origin[0, j]) * factor
+
+
+@inner
+def decide(
+    X: Array, i: int, centers: Array, manhattan: bool, scores: Array, norms: Array, ceiling: float
+) -> int:
+    """The nearest to row i of the centres whose (k,) scores left them in doubt."""
+    label = as_int(0)
+    best = np.inf
+    for c in range(len(centers)):
+        if not scores[c] + norms[c] > ceiling:
+            exact = distance(X, i, centers, c, manhattan)
+            if exact < best:
+                label = c
+                best = exact
+    return label
+
+
 @kernel
 def nearest(
     X: Rows, rows: Indices, centers: Matrix, manhattan: bool, labels: OutIndices, margins: OutVector
 ) -> None:
     """For each of `rows`, fill in its nearest centre (the lowest of a tie) and its margin."""
     k, d = centers.shape
-    origin, scale = _frame(X, rows, centers)
-    factor = scale if manhattan else -2 * scale
+    origin, scale = frame(X, rows, centers)
     screened = np.empty((k, d), np.float32)
     norms = np.empty(k, np.float32)
-    origins = origin.reshape(1, d)
-    for c in range(k):
-        norms[c] = 0.0 if manhattan else distance(centers, c, origins, 0, False) * scale * scale
-        for j in range(d):
-            screened[c, j] = (centers[c, j] - origin[j]) * factor
+    lay_out(centers, origin, scale, manhattan, screened, norms)
 
     tile = aligned(d, SINGLES, np.float32)
     scores = aligned(k + SPARE_ROWS, SINGLES, np.float32)
     report = aligned(3, SINGLES, np.float32)
     unscale = 1 / scale
     for start in range(0, len(rows), SINGLES):
-        _pack(X, rows, start, origin, scale, tile)
-        _screen(tile, screened, norms, manhattan, scores, report)
+        pack(X, rows, start, origin, scale, tile)
+        screen(tile, screened, norms, manhattan, scores, report)
         for lane in range(min(SINGLES, len(rows) - start)):
             label = as_int(report[LABEL, lane])
             margin = report[MARGIN, lane] * unscale
             if not margin > 0:  # a near tie, or the NaN of an overflow
-                label = 0
+                row = as_int(rows[start + lane])
+                ceiling = report[CEILING, lane]
+                label = decide(X, row, centers, manhattan, scores[:, lane], norms, ceiling)
                 margin = 0.0
-                best = np.inf
-                for c in range(k):
-                    if not scores[c, lane] + norms[c] > report[CEILING, lane]:
-                        exact = distance(X, as_int(rows[start + lane]), centers, c, manhattan)
-                        if exact < best:
-                            label = c
-                            best = exact
             labels[as_index(start + lane)] = label
             margins[as_index(start + lane)] = margin
 

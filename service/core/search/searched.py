@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from service.core.kernels.descent import Searched
-from service.core.kernels.drafts import Draft, FewRows
-from service.core.kernels.tiles import tiled
+from service.core.kernels.drafts import Draft, FewRows, packed
 from service.core.lloyd import Lloyd
 from service.core.rows import Points
 from service.core.rows.blocks import ROW_WORK
@@ -22,10 +21,13 @@ def searched(points: Points, k: int, lloyd: Lloyd) -> Searched:
     takes_means = lloyd.takes_means and not points.metric.manhattan
     if takes_means and points.n * k * (points.d + ROW_WORK) <= MOST_TILED_WORK:
         values = np.asarray(points.values, np.float64)
+        tiles, origin, scale = packed(values, np.arange(points.n, dtype=np.int32))
         return FewRows(
             values=_read_only(values),
             weights=_read_only(points.weights),
-            tiles=_read_only(tiled(values)),
+            tiles=_read_only(tiles),
+            origin=_read_only(origin),
+            scale=scale,
             least_shift=float(lloyd.least_shift),
             spherical=points.metric.spherical,
         )
