@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 MISSING = (
@@ -60,9 +61,10 @@ def as_text(column: pl.Series, na_values: Sequence[str] = ()) -> pl.Series:
 
 def spread_sample(column: pl.Series, size: int) -> pl.Series:
     """At most `size` cells from all over a text column, cut short if they take many bytes."""
-    if len(column) < size and column.estimated_size() <= LONGEST_NUMBER * len(column):
-        return column
-    return column.gather_every(len(column) // size + 1).str.head(LONGEST_NUMBER)
+    if len(column) >= size:  # `gather_every` is a query, and takes three times as long
+        column = column[np.arange(0, len(column), len(column) // size + 1)]
+    is_short = column.estimated_size() <= LONGEST_NUMBER * len(column)
+    return column if is_short else column.str.head(LONGEST_NUMBER)
 
 
 class Readings(NamedTuple):
