@@ -27,15 +27,14 @@ from service.core.kernels.lanes import (
     multiply_add,
     store,
 )
+from service.core.kernels.powers import exp2
 from service.core.kernels.tiles import PRODUCT, aligned, sum_terms
 
 FARTHEST = 1e300  # stands for a squared distance that overflowed
 LEAST_ODDS = 1e-5  # a row with less is left out of a cluster's moments, and most rows are
 BATCH = 32  # rows whose products are summed together; a multiple of 4
 LEAST_EXPONENT = -40.0  # 1 + exp of this is 1
-SQUARINGS = 6
-# Taylor's series of exp(x), highest power first. 16 terms reach float64 for |x| <= 40 / 2^6.
-_EXPONENTIAL = tuple(1 / math.factorial(i) for i in reversed(range(16)))
+LOG2_OF_E = math.log2(math.e)
 
 
 @inner
@@ -74,18 +73,6 @@ def mahalanobis(tiles: Tiles, means: Matrix, whiteners: Tiles, result: OutMatrix
             store(result, c * result.shape[1] + t * DOUBLES, squares)
 
 
-@inner
-def _exp(x: Any) -> Any:
-    """For x <= 0: the series at a small part of x, squared again and again."""
-    part = maximum(x, LEAST_EXPONENT) * 0.5**SQUARINGS
-    series = part * 0.0
-    for coefficient in _EXPONENTIAL:
-        series = multiply_add(series, part, coefficient)
-    for _ in range(SQUARINGS):
-        series = series * series
-    return series
-
-
 @kernel
 def to_odds(table: OutMatrix, log_peaks: Vector, result: OutMatrix) -> None:
     """Turn (k, rows) squared distances into each cluster's odds against a row's most probable.
@@ -103,7 +90,8 @@ def to_odds(table: OutMatrix, log_peaks: Vector, result: OutMatrix) -> None:
             highest = maximum(log_density, highest)
         sums = filled(table, 0)
         for c in range(k):
-            odds = _exp(load(table, c * rows + first) - highest)
+            log_odds = maximum(load(table, c * rows + first) - highest, LEAST_EXPONENT)
+            odds = exp2(log_odds * LOG2_OF_E)
             store(table, c * rows + first, odds)
             sums = sums + odds
         store(result, first, label)
