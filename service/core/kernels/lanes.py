@@ -7,7 +7,7 @@ a `generate` function that emits the LLVM instructions.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numba
@@ -27,7 +27,6 @@ MULTIPLIES_BYTES = "+avx512vnni" in _features  # four times as fast as it does f
 
 # The lanes of two vectors of eight, taken in turns: their first halves, and their second halves.
 _INTERLEAVED = ([0, 8, 1, 9, 2, 10, 3, 11], [4, 12, 5, 13, 6, 14, 7, 15])
-_ALTERNATE = (list(range(0, 16, 2)), list(range(1, 16, 2)))  # their even lanes, and their odd
 
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
@@ -65,16 +64,19 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, cou
     return builder.bitcast(first, vector.as_pointer())
 
 
+def _call(builder: Any, name: str, result: Any, operands: Sequence[Any]) -> Any:
+    """Of the LLVM intrinsic with this full name, which returns the type `result`."""
+    signature = ir.FunctionType(result, [each.type for each in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
+
+
 def _llvm(name: str) -> Callable[..., Any]:
     """An emitter of calls to the LLVM intrinsic of this name."""
 
     def emit(builder: Any, *values: Any) -> Any:
         kind = values[0].type
         full_name = f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}"
-        signature = ir.FunctionType(kind, [kind] * len(values))
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, signature, full_name), values
-        )
+        return _call(builder, full_name, kind, values)
 
     return emit
 
@@ -130,14 +132,11 @@ def _add_byte_products(builder: Any, unsigned: Any, signed: Any, sums: Any) -> A
             sums = builder.add(sums, builder.mul(first, second))
         return sums
     register = ir.VectorType(ir.IntType(32), 16)
-    signature = ir.FunctionType(register, [register] * 3)
-    name = "llvm.x86.avx512.vpdpbusd.512"
-    instruction = cgutils.get_or_insert_function(builder.module, signature, name)
     parts = []
     for start in range(0, SINGLES, 16):
         order = list(range(start, start + 16))
         operands = [_shuffle(builder, each, each, order) for each in (sums, unsigned, signed)]
-        parts.append(builder.call(instruction, operands))
+        parts.append(_call(builder, "llvm.x86.avx512.vpdpbusd.512", register, operands))
     low = _shuffle(builder, parts[0], parts[1], list(range(32)))
     high = _shuffle(builder, parts[2], parts[3], list(range(32)))
     return _shuffle(builder, low, high, list(range(64)))
@@ -235,8 +234,7 @@ def _first_of_eight(context: Any, builder: Any, count: Any) -> Any:
 
 def _masked(builder: Any, access: str, vector: Any, result: Any, operands: list[Any]) -> Any:
     name = f"llvm.masked.{access}.v8{vector.element.intrinsic_name}.p0"
-    signature = ir.FunctionType(result, [each.type for each in operands])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
+    return _call(builder, name, result, operands)
 
 
 @intrinsic
@@ -333,20 +331,6 @@ def eight_of(_: Any, value: Any) -> Any:
 
 
 @intrinsic
-def total(_: Any, lanes: Any) -> Any:
-    """The lanes' sum, by pairs of neighbours, as NumPy adds."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        vector = values[0]
-        while (count := vector.type.count) > 1:
-            halves = (_shuffle(builder, vector, vector, list(range(i, count, 2))) for i in (0, 1))
-            vector = builder.fadd(*halves)
-        return builder.extract_element(vector, ir.IntType(32)(0))
-
-    return lanes.dtype(lanes), generate
-
-
-@intrinsic
 def shifted(_: Any, earlier: Any, lanes: Any) -> Any:
     """Each lane moves up by one, and the last of `earlier` comes first."""
 
@@ -357,31 +341,23 @@ def shifted(_: Any, earlier: Any, lanes: Any) -> Any:
     return lanes(earlier, lanes), generate
 
 
-@intrinsic
-def squared_lengths(_: Any, vectors: Any) -> Any:
-    """Of a tuple of eight vectors of eight, in a lane each."""
-
-    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        sums = [builder.fmul(each, each) for each in cgutils.unpack_tuple(builder, values[0])]
-        while len(sums) > 1:
-            pairs = zip(sums[::2], sums[1::2], strict=True)
-            halves = ([_shuffle(builder, *pair, half) for half in _ALTERNATE] for pair in pairs)
-            sums = [builder.fadd(*each) for each in halves]
-        return sums[0]
-
-    return vectors.dtype(vectors), generate
+def _low_and_high(count: int) -> tuple[list[int], list[int]]:
+    return list(range(count // 2)), list(range(count // 2, count))
 
 
-def _folding(combine: Callable[..., Any]) -> Any:
+def _even_and_odd(count: int) -> tuple[list[int], list[int]]:
+    return list(range(0, count, 2)), list(range(1, count, 2))
+
+
+def _folding(combine: Callable[..., Any], halves_of: Callable[[int], Sequence[list[int]]]) -> Any:
     """A function for kernels that combines a vector's two halves until one lane is left."""
 
     def typed(_: Any, lanes: Any) -> Any:
         def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
             vector = values[0]
-            while half := vector.type.count // 2:
-                low = _shuffle(builder, vector, vector, list(range(half)))
-                high = _shuffle(builder, vector, vector, list(range(half, 2 * half)))
-                vector = combine(builder, low, high)
+            while (count := vector.type.count) > 1:
+                halves = [_shuffle(builder, vector, vector, half) for half in halves_of(count)]
+                vector = combine(builder, *halves)
             return builder.extract_element(vector, ir.IntType(32)(0))
 
         return lanes.dtype(lanes), generate
@@ -389,9 +365,26 @@ def _folding(combine: Callable[..., Any]) -> Any:
     return intrinsic(typed)
 
 
-greatest = _folding(_maximum)
-smallest = _folding(_minimum)
-quick_total = _folding(ir.IRBuilder.fadd)  # in another order than NumPy's
+greatest = _folding(_maximum, _low_and_high)
+smallest = _folding(_minimum, _low_and_high)
+total = _folding(ir.IRBuilder.fadd, _even_and_odd)  # by pairs of neighbours, as NumPy adds
+quick_total = _folding(ir.IRBuilder.fadd, _low_and_high)
+
+
+@intrinsic
+def squared_lengths(_: Any, vectors: Any) -> Any:
+    """From a tuple of eight vectors of eight lanes, one with their squared lengths."""
+
+    def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        sums = [builder.fmul(each, each) for each in cgutils.unpack_tuple(builder, values[0])]
+        orders = _even_and_odd(16)  # of two vectors together
+        while len(sums) > 1:
+            pairs = zip(sums[::2], sums[1::2], strict=True)
+            halves = ([_shuffle(builder, *pair, half) for half in orders] for pair in pairs)
+            sums = [builder.fadd(*each) for each in halves]
+        return sums[0]
+
+    return vectors.dtype(vectors), generate
 
 
 @intrinsic
@@ -402,9 +395,8 @@ def prefetch(_: Any, array: Any, offset: Any) -> Any:
         address = _address(context, builder, array, values[0], values[1], 1)
         address = builder.bitcast(address, cgutils.voidptr_t)
         to_read, into_every_level, as_data = (cgutils.int32_t(flag) for flag in (0, 3, 1))
-        signature = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        hint = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        builder.call(hint, [address, to_read, into_every_level, as_data])
+        operands = [address, to_read, into_every_level, as_data]
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), operands)
 
     return types.void(array, types.intp), generate
 
