@@ -14,10 +14,7 @@ from scipy import sparse
 from service.core.density.nearest import nearest_memory, nearest_others
 from service.core.density.spanning import TINY
 from service.core.kernels.graph import WIDTH
-from service.core.kernels.layout import (
-    STRANGERS,
-    move_nodes,
-)
+from service.core.kernels.layout import STRANGERS, move_nodes
 from service.core.kernels.tiles import aligned
 from service.core.neighbors import Tree, search_memory, tree_cost
 from service.core.rows import Block, Points

@@ -10,13 +10,13 @@ import numpy as np
 
 from service.core.kernels.codes import LENGTH
 from service.core.kernels.lanes import MULTIPLIES_BYTES, SINGLES
-from service.core.kernels.layout import (
+from service.core.kernels.searches import NO_ROW
+from service.core.kernels.wide_neighbors import (
     SHORTLIST,
     lowest_columns,
     measure_shortlists,
     shortlist_by_codes,
 )
-from service.core.kernels.searches import NO_ROW
 from service.core.rows.blocks import SCREENING_WORK, even_spans
 from service.core.rows.codebook import LEAST_ROWS, MOST_FEATURES, Codebook
 from service.core.run import Run

@@ -7,8 +7,9 @@ from scipy.spatial.distance import cdist
 
 from service.core.density import nearest
 from service.core.density.layout import edge_weights, lay_out, smoothed
-from service.core.kernels.layout import SOFTENING, STRANGERS, lowest_columns, move_nodes
+from service.core.kernels.layout import SOFTENING, STRANGERS, move_nodes
 from service.core.kernels.searches import NO_ROW
+from service.core.kernels.wide_neighbors import lowest_columns
 from service.core.metrics import METRICS
 from service.core.rows import Points, merge_equal
 from service.core.run import Run
