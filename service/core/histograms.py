@@ -10,7 +10,7 @@ from service.core.kernels.histograms import BINS, follow, median_offsets
 from service.core.kernels.sums import UNCOUNTED
 from service.core.partition import Partition
 from service.core.rows import Points
-from service.core.rows.blocks import even_spans
+from service.core.rows.blocks import even_spans, one_or_even
 from service.core.types import FLOAT_BYTES, Floats
 
 LEAST_CLUSTER_ROWS = 4 * BINS  # on average. Fewer are as quickly measured
@@ -63,7 +63,7 @@ def histograms_of(partition: Partition) -> Histograms | None:
 def _parts(points: Points, k: int) -> list[slice]:
     """Rows that have histograms of their own, so that threads can share the work."""
     count = min(points.n // (LEAST_CLUSTER_ROWS * k), points.values.size // CELLS_A_PART)
-    return even_spans(points.n, max(count + count % 2, 1))
+    return even_spans(points.n, one_or_even(count + 1))
 
 
 def histograms_memory(points: Points, k: int, searched: int) -> int:

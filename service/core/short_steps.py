@@ -6,7 +6,7 @@ import numpy as np
 
 from service.core.kernels.steps import COUNTERS, OFFERED, Rule, Shared, take_steps
 from service.core.rows import Blocks, Points
-from service.core.rows.blocks import ROW_WORK
+from service.core.rows.blocks import ROW_WORK, one_or_even
 from service.core.types import Floats
 
 # Past either of these, Python's part of a step is under a twentieth.
@@ -36,14 +36,13 @@ def steps_between_checks(points: Blocks, k: int) -> int:
 
 
 def count_pieces(points: Points, k: int) -> int:
-    """One or an even number, by the shape alone."""
+    """By the shape alone, so that the number of threads cannot change an answer."""
     if (
         points.n < PIECE_ROWS // 4
         or step_work(points, k) + BOOKKEEPING_WORK * points.n < LEAST_SHARED_WORK
     ):
         return 1
-    count = max(points.n // PIECE_ROWS, FEW_PIECES)
-    return count - count % 2
+    return one_or_even(max(points.n // PIECE_ROWS, FEW_PIECES))
 
 
 def shared_state(

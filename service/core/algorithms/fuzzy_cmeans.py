@@ -19,7 +19,7 @@ from service.core.lloyd import Ending
 from service.core.matching import CELLS_AT_ONCE, spacing
 from service.core.momentum import FUZZY_MOMENTUM
 from service.core.rows import Points, distance_table
-from service.core.rows.blocks import even_spans
+from service.core.rows.blocks import paired_spans
 from service.core.states import Soft
 from service.core.trace import Path
 from service.core.types import FLOAT_BYTES, Cost, Floats
@@ -108,9 +108,8 @@ class Solver:
         scale = min(points.moments.variances.mean(), self.closest_at_start or np.inf)
         strictness = STRICTNESS * params.economy**2  # a trial's steps may be that much longer
         self.least_shift = max(params.tol * strictness, LEAST_TOL) * scale
-        count = math.ceil(points.n / max(CELLS_A_CHUNK // len(start), LEAST_CHUNK_ROWS))
-        spans = even_spans(points.n, count + count % 2 if count > 1 else 1)
-        self.chunks = points.run.map(self._lay_out, spans)
+        chunk_rows = max(CELLS_A_CHUNK // len(start), LEAST_CHUNK_ROWS)
+        self.chunks = points.run.map(self._lay_out, paired_spans(points.n, chunk_rows))
 
     def _lay_out(self, rows: slice) -> Chunk:
         return Chunk(tiled(self.points.values[rows]), padded(self.points.weights[rows]))

@@ -3,7 +3,6 @@
 Where the processor multiplies bytes faster, the rows' codes give each a shortlist to be measured.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,7 +16,7 @@ from service.core.kernels.wide_neighbors import (
     measure_shortlists,
     shortlist_by_codes,
 )
-from service.core.rows.blocks import SCREENING_WORK, even_spans
+from service.core.rows.blocks import SCREENING_WORK, spans_of
 from service.core.rows.codebook import LEAST_ROWS, MOST_FEATURES, Codebook
 from service.core.run import Run
 from service.core.types import Floats, Ints
@@ -52,7 +51,7 @@ def _search_by_codes(values: Floats, neighbors: Ints, run: Run) -> None:
         is_sure = farthest + SAFETY * errors < rough[some, -1]
         neighbors[some][is_sure] = np.take_along_axis(listed[some], nearest, axis=1)[is_sure]
 
-    run.map(decide, even_spans(n, math.ceil(n / TASK_ROWS)))
+    run.map(decide, spans_of(n, TASK_ROWS))
 
 
 def _shortlists(values: Floats, run: Run) -> tuple[Floats, Floats]:
@@ -68,7 +67,7 @@ def _shortlists(values: Floats, run: Run) -> tuple[Floats, Floats]:
         book = Codebook(values[some].astype(np.float64), origin=np.zeros(d))
         codes[some], scales[:, some], excess[some] = book.codes, book.scales, book.excess
 
-    run.map(encode, even_spans(n, math.ceil(n / TASK_ROWS)))
+    run.map(encode, spans_of(n, TASK_ROWS))
     raws, rows = np.full((2, len(numbers), SHORTLIST), np.inf)
     given = d, codes, scales, excess, raws, rows, np.full((1, len(numbers)), np.inf, np.float32)
     tiles = numbers.reshape(-1, SINGLES)
@@ -101,7 +100,7 @@ def _search_by_products(values: Floats, rows: Ints, neighbors: Ints, run: Run) -
         neighbors[asking] = found
 
     task_rows = max(min(TASK_ROWS, TASK_SCORES // n, SCREENING_WORK // (n * d)), 1)
-    run.map(search, even_spans(len(rows), math.ceil(len(rows) / task_rows)))
+    run.map(search, spans_of(len(rows), task_rows))
 
 
 def nearest_memory(n: int) -> int:

@@ -1,6 +1,5 @@
 """A mixture of Gaussians, and how it labels rows."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, NamedTuple
@@ -15,7 +14,7 @@ from service.core.matching import Matching, match_centers
 from service.core.metrics import Metric
 from service.core.mixture.covariances import diagonals
 from service.core.rows import Nearest, Points
-from service.core.rows.blocks import EXACT_WORK, ROW_WORK, even_spans
+from service.core.rows.blocks import EXACT_WORK, ROW_WORK, spans_of
 from service.core.run import Run
 from service.core.states import Move, Soft, State
 from service.core.types import Floats, Ints
@@ -120,4 +119,4 @@ def chunk_spans(points: Points, k: int, height: int) -> list[slice]:
     """Rows whose odds stay in cache, and whose work is short enough to be cancelled."""
     in_cache = CHUNK_CELLS // (k + points.d)
     in_time = EXACT_WORK // (k * height * (points.d + ROW_WORK))
-    return even_spans(points.n, math.ceil(points.n / max(min(in_cache, in_time), DOUBLES)))
+    return spans_of(points.n, max(min(in_cache, in_time), DOUBLES))

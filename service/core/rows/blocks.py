@@ -41,16 +41,30 @@ def even_spans(n: int, count: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(n * i // count for i in range(count + 1))]
 
 
+def spans_of(n: int, most_rows: int) -> list[slice]:
+    """As few equal spans as will hold n rows."""
+    return even_spans(n, math.ceil(n / most_rows))
+
+
+def one_or_even(count: int) -> int:
+    """A count of equal pieces of work, rounded down so that two threads end together."""
+    return max(count - count % 2, 1)
+
+
+def paired_spans(n: int, most_rows: int) -> list[slice]:
+    """As `spans_of`, but one or an even number of them."""
+    if n <= most_rows:
+        return [slice(0, n)]
+    return even_spans(n, one_or_even(math.ceil(n / most_rows) + 1))
+
+
 def spans(n: int, d: int) -> list[slice]:
-    """The blocks of an (n, d) table: one, or an even number of equal ones."""
+    """The blocks of an (n, d) table."""
     if n <= LEAST_BLOCK_ROWS:
         return [slice(0, n)] if n else []
     cells = min(max(n * d / AMPLE_BLOCKS, BLOCK_CELLS), MOST_BLOCK_CELLS)
     rows = min(max(math.ceil(cells / d), LEAST_BLOCK_ROWS), MOST_BLOCK_ROWS)
-    count = math.ceil(n / rows)
-    if count > 1:
-        count += count % 2
-    return even_spans(n, count)
+    return paired_spans(n, rows)
 
 
 def spans_by_work(n: int, others: Floats, most_work: int) -> Sequence[slice]:

@@ -25,6 +25,7 @@ from service.core.rows.blocks import (
     draw,
     even_spans,
     nearest_in_block,
+    one_or_even,
     pooled,
     spans,
     spans_by_work,
@@ -284,7 +285,7 @@ class Points(Blocks):
     def parts(self, k: int) -> list[slice]:
         """For a pass that makes a table of k clusters, which is too large for every block."""
         count = min(len(self.blocks), MOST_PARTS, self.n // (LEAST_PART_ROWS * max(k, 1)))
-        return even_spans(self.n, max(count - count % 2, 1))
+        return even_spans(self.n, one_or_even(count))
 
     def by_parts(
         self, k: int, work: Callable[[slice, Floats], Result], cells: int

@@ -16,6 +16,7 @@ from service.core.kernels import graph as kernels
 from service.core.kernels.graph import WIDTH
 from service.core.kernels.tiles import aligned
 from service.core.rows import group
+from service.core.rows.blocks import one_or_even
 from service.core.rows.points import gathered
 from service.core.run import Run
 from service.core.types import Floats, Ints
@@ -34,7 +35,8 @@ SMOOTHING_SWEEPS = 6  # of a start from the smaller graph; more seldom save an i
 def node_spans(starts: Ints) -> list[tuple[int, int]]:
     """Runs of nodes with about equally many edges, from where each node's edges start."""
     edges = int(starts[-1])
-    count = max(min(SPANS, edges // LEAST_SPAN_EDGES // 2 * 2), math.ceil(edges / CALL_EDGES), 1)
+    for_threads = one_or_even(min(SPANS, edges // LEAST_SPAN_EDGES))
+    count = max(for_threads, math.ceil(edges / CALL_EDGES))
     firsts = np.searchsorted(starts[:-1], np.arange(count) * edges // count)
     return list(pairwise(np.unique([0, *firsts, len(starts) - 1]).tolist()))
 
