@@ -99,9 +99,9 @@ class Claim:
             self.size -= less
 
     @contextmanager
-    def holding(self, more: int, instead: str = _SAMPLE) -> Iterator[None]:
+    def holding(self, more: int) -> Iterator[None]:
         """Claim working memory for one stage only."""
-        self.grow(more, instead)
+        self.grow(more)
         try:
             yield
         finally:

@@ -8,11 +8,10 @@ import numpy as np
 from service.core.kernels.moves import add_seeds
 from service.core.kernels.tiles import padded, tiled
 from service.core.rows import Points
-from service.core.rows.blocks import ROW_WORK
+from service.core.rows.blocks import EXACT_WORK, ROW_WORK
 from service.core.types import LARGEST_VALUE, Floats, InitName, Ints
 
-WORK_BETWEEN_CHECKS = 2**30  # float64 multiply-adds: a few tenths of a second
-# From every row to its seed before there is one. It is finite, so that it can be summed.
+# Stands for each row's distance to the seeds until there is one. Unlike infinity, it can be summed.
 FAR = (1e10 * LARGEST_VALUE) ** 2
 
 
@@ -49,7 +48,7 @@ def kmeans_pp(points: Points, k: int, form: int | None = None, trials: int | Non
     draws = points.run.rng.random((k, trials))
     draws[0] = draws[0, 0]  # the best of several would always be near the middle
     step_work = points.n * (points.d + ROW_WORK) * trials
-    steps = max(WORK_BETWEEN_CHECKS // step_work, 1)
+    steps = max(EXACT_WORK // step_work, 1)
     seeds = Seeds(np.empty(k, np.int32), np.empty(k))
     for start in range(0, k, steps):
         points.run.check()

@@ -6,13 +6,12 @@ import numpy as np
 
 from service.core.kernels.steps import COUNTERS, OFFERED, Rule, Shared, take_steps
 from service.core.rows import Blocks, Points
-from service.core.rows.blocks import ROW_WORK, one_or_even
+from service.core.rows.blocks import ROW_WORK, SCREENING_WORK, one_or_even
 from service.core.types import Floats
 
 # Past either of these, Python's part of a step is under a twentieth.
 SHORT_ROWS = 2**17
 SHORT_WORK = 2**29  # multiply-adds
-WORK_BETWEEN_CHECKS = 2**33  # for a cancel: a few tenths of a second
 BOOKKEEPING_WORK = 600  # what a step costs for each row beside its distances, in multiply-adds
 LEAST_SHARED_WORK = 6e6  # about 40 microseconds: shorter steps are done before a thread has woken
 PIECE_ROWS = 2**12  # about; each piece lays out the centres again
@@ -32,7 +31,7 @@ def has_short_steps(points: Blocks, k: int) -> bool:
 
 
 def steps_between_checks(points: Blocks, k: int) -> int:
-    return WORK_BETWEEN_CHECKS // max(step_work(points, k), 2**20)
+    return SCREENING_WORK // max(step_work(points, k), 2**20)
 
 
 def count_pieces(points: Points, k: int) -> int:

@@ -17,7 +17,7 @@ from service.core.kernels.wide_neighbors import (
     shortlist_by_codes,
 )
 from service.core.rows.blocks import SCREENING_WORK, spans_of
-from service.core.rows.codebook import LEAST_ROWS, MOST_FEATURES, Codebook
+from service.core.rows.codebook import LEAST_ROWS, MOST_FEATURES, Codebook, code_words
 from service.core.run import Run
 from service.core.types import Floats, Ints
 
@@ -58,7 +58,7 @@ def _shortlists(values: Floats, run: Run) -> tuple[Floats, Floats]:
     """Each row's (n, SHORTLIST) least squared distances by codes, and the rows at those."""
     n, d = values.shape
     numbers = np.arange(n + -n % SINGLES, dtype=np.int32)  # the last tile is filled with far rows
-    codes = np.zeros((len(numbers), (d + -d % SINGLES) // 4), np.int32)
+    codes = np.zeros((len(numbers), code_words(d)), np.int32)
     scales = np.zeros((3, len(numbers)), np.float32)
     scales[LENGTH] = np.inf
     excess = np.zeros(len(numbers), np.int32)

@@ -14,6 +14,11 @@ LEAST_CELLS = 2**14  # of the centres
 MOST_FEATURES = 2**16  # the products of longer codes could overflow an int32
 
 
+def code_words(d: int) -> int:
+    """The int32 that hold one code: a byte for each feature, padded to whole vectors."""
+    return (d + -d % SINGLES) // 4
+
+
 class Codebook:
     """(k, d) centres with their codes, made once for all blocks. For squared distance only."""
 
@@ -21,7 +26,7 @@ class Codebook:
         k, d = centers.shape
         self.centers = centers
         self.origin = centers.mean(axis=0) if origin is None else origin
-        self.codes = np.zeros((k, (d + -d % SINGLES) // 4), np.int32)
+        self.codes = np.zeros((k, code_words(d)), np.int32)
         self.scales = np.empty((3, k), np.float32)
         encode(centers, self.origin, self.codes, self.scales)
         self.excess = 128 * self.codes.view(np.int8).sum(axis=1, dtype=np.int32)

@@ -95,7 +95,7 @@ def lowest_eigenpairs(
         start = block.vectors[:, count:].copy()  # the spare ones
         converged &= block.converged
         del block  # before the next block takes as much memory again
-    tall.scaled(vectors, solver.inverse_roots, laplacian.run, out=vectors)
+    tall.scale_rows(vectors, solver.inverse_roots, laplacian.run, out=vectors)
     # Equal values in different blocks may differ by the tolerance, either way.
     return Spectrum(np.maximum.accumulate(np.maximum(values, 0)), vectors, converged)
 
@@ -193,8 +193,8 @@ class _Solver:
             count = min(WIDTH, vectors.shape[1] - first)
             padded = self.laplacian.new_vectors()
             padded[:, count:] = 0
-            tall.scaled(vectors[:, some], before, self.run, out=padded[:, :count])
-            tall.scaled(step(padded)[:, :count], after, self.run, out=result[:, some])
+            tall.scale_rows(vectors[:, some], before, self.run, out=padded[:, :count])
+            tall.scale_rows(step(padded)[:, :count], after, self.run, out=result[:, some])
 
         self.run.map(apply, range(0, vectors.shape[1], WIDTH))
         return result

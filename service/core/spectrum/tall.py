@@ -25,9 +25,9 @@ def by_rows(work: Callable[[slice], object], matrix: Floats, run: Run) -> Floats
     return matrix
 
 
-def scaled(matrix: Floats, scales: Floats, run: Run, out: Floats) -> Floats:
-    """Each row times its scale, from a column of those."""
-    return by_rows(lambda rows: np.multiply(matrix[rows], scales[rows], out=out[rows]), out, run)
+def scale_rows(matrix: Floats, scales: Floats, run: Run, out: Floats) -> None:
+    """Fill `out` with each row times its entry in the (n, 1) `scales`."""
+    by_rows(lambda rows: np.multiply(matrix[rows], scales[rows], out=out[rows]), out, run)
 
 
 def beside(a: Floats, b: Floats) -> Floats:
