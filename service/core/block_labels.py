@@ -111,6 +111,7 @@ def relabel(
 
 
 def _narrow_margins(block: Block, checkpoint: Checkpoint, newcomers: Floats) -> None:
+    """No row's margin may be more than its own centre's lead over the nearest newcomer."""
     own = own_distances(block.values, block.labels, checkpoint.centers, checkpoint.manhattan)
     other = nearest_in_block(block, newcomers, checkpoint.manhattan, None).raw
     if not checkpoint.manhattan:
@@ -145,6 +146,7 @@ def labels_of(block: Block, checkpoint: Checkpoint) -> Ints:
 
 
 def whole_sums(block: Block, checkpoint: Checkpoint) -> Change:
+    """Of all the block's rows, and not only those that moved."""
     rows = np.arange(block.n, dtype=np.int32)
     labels = labels_of(block, checkpoint)
     found = kernels.sum_rows(block.values, rows, block.weights, labels, len(checkpoint.centers))

@@ -47,8 +47,11 @@ class Histograms:
 
 
 def histograms_of(partition: Partition) -> Histograms | None:
-    """About its `middles`. None if clusters are small, or if many values equal their median: exact
-    steps on those soon come to rest, and estimates would keep stirring the ties."""
+    """Histograms whose origins are the partition's `middles`.
+
+    None if clusters are small, or if many values equal their median. Exact steps soon settle on
+    such ties, whereas estimates would keep moving the tied rows.
+    """
     points = cast(Points, partition.points)
     origins = partition.middles.copy()
     if points.n < LEAST_CLUSTER_ROWS * len(origins):

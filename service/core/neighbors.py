@@ -38,12 +38,12 @@ from service.core.run import Run
 from service.core.types import Cost, Floats, Ints, Mask
 
 TASK_TILES = 64  # tiles of queries that a thread takes at a time
-COPIED_TILES = 2**12  # that a thread takes where their rows are only copied
+COPIED_TILES = 2**12  # the same, where their rows are only copied
 TASK_LINKS = 2**16  # that a thread unites at a time
 CALL_CELLS = 2**22  # values that a kernel reads between two checks for cancellation
 ROW_OVERHEAD = 8  # handling a row costs about as much as this many more features
 SUBTREE_CELLS = 2**17  # a subtree of this size fits in a core's cache, and is built in one call
-SHARES_A_THREAD = 4  # of some work: enough to even out, and few, since each passes the GIL about
+SHARES_A_THREAD = 4  # tasks: enough to even out the work, and few, since each needs the GIL
 REFINEMENT = 8  # each round of weighing opens nodes this many times smaller
 PROBE_TILES = 16  # tiles whose search foretells the work of all
 

@@ -19,8 +19,9 @@ from service.core.types import Floats, Ints
 # A cluster whose spread is under this share of its distance from zero is tight: the rounding of
 # plain sums shows in its inertia, and may put its mean outside its rows.
 TIGHT = 1e-10
-# A margin may lose its own centre's move and the longest other one. In many features a move is
-# nearly at right angles to any row, so few lose this share of their own and a typical one.
+# At worst, a row's margin shrinks by its own centre's move plus the longest other move. Among many
+# features, a move is nearly at right angles to any row's offset. So few margins shrink by more than
+# this share of their own centre's move plus a typical one.
 LIKELY_DRIFT = 0.5
 
 
@@ -107,7 +108,7 @@ class Partition:
         return shift
 
     def move_roughly_to(self, centers: Floats, least_shift: float) -> bool:
-        """Take off the margins only as much as they are likely to lose, and owe the rest.
+        """Take off the margins only as much as they are likely to lose, until the next `move_to`.
 
         Says whether it moved, which it does only if the summed squared shift is above the least.
         """

@@ -19,8 +19,9 @@ from service.core.types import FLOAT_BYTES, Cost, Floats, Ints, about
 from service.errors import Fault
 
 TRIAL_STARTS = {"fast": 1, "balanced": 5, "thorough": 15}
-SPLITS_AHEAD = 8  # for each further thread, so that splits of unequal sizes even out
-LIKELY_GAIN = 0.25  # of the best. A leaf that gains less may well be left whole
+# Other threads split leaves ahead of their turn: so many each, so that unequal sizes even out.
+SPLITS_AHEAD = 8
+LIKELY_GAIN = 0.25  # of the best leaf's. One that gains less may never be split, and so waits
 PASSES_A_LEVEL = 30  # over the rows, for each level of the tree
 ROW_BYTES = 64  # a row's place, side, weight and distance, their copies in a split, and its label
 SCRATCH_ROWS = 128  # a thread's starts, sums by lane and padding take as much as so many rows

@@ -48,7 +48,7 @@ def fit(points: Points, params: RadiusParams) -> Fit:
 
 
 def _clusters(points: Points, tree: Tree, cores: Mask, radius: float) -> tuple[Ints, Mask]:
-    """The labels, and which rows are core. `cores` says that in tree order."""
+    """The labels and the mask of core rows, in the rows' own order. `cores` is in tree order."""
     labels = np.full(points.n, -1, np.int32)
     if not cores.any():
         return labels, cores

@@ -20,8 +20,8 @@ EXACT_ROWS = {"fast": 10_000, "balanced": 50_000, "thorough": 200_000}  # distin
 SUMMARY_GROUPS = {"fast": 2**10, "balanced": 2**12, "thorough": 2**14}  # at least
 GROUPS_A_CLUSTER = 4
 ROWS_A_GROUP = 4  # in the samples that are held at once to place the groups
-SEEDED_TOGETHER = 80  # groups. Fewer make steps so short that a second thread only waits
-MOST_VISITED = 0.5  # of the groups. A k-d tree that skips fewer is slower than the float32 screen
+SEEDED_TOGETHER = 80  # centres. Fewer make steps so short that a second thread only waits
+MOST_VISITED = 0.5  # of the centres. A k-d tree that visits more is slower than measuring them all
 SUMMARY_LLOYD = Lloyd(max_iter=3, least_shift=0)
 LEAF_COPIES = 4  # kept for predict, merged, and as the clusters that are left, before and after
 LEAF_BYTES = 256  # its nodes, and what each round works out

@@ -31,7 +31,7 @@ POWER_STEPS = 3  # towards the principal axes. They are only a start, so rough o
 START_SPREAD = 1.0  # the deviation along the first axis. Forces fade past a distance of about 1
 JITTER = 1e-3  # so that no two rows start in one place, and every dimension is in use
 EPOCHS = 150
-SPARE_DRAWS = 2**15  # each epoch's strangers start at a random one of so many, in one long draw
+SPARE_DRAWS = 2**15  # strangers are drawn once, and each epoch skips up to so many of them
 REPULSION = 8.0  # over the pull. Less leaves near groups joined, and more breaks groups up
 GATHERING = 0.3  # of the epochs: the push starts at nothing, so that groups gather first
 FIRST_RATE = 1.5  # falls to 0. Past 2, a step would overshoot by more than it mends
@@ -55,7 +55,7 @@ def lay_out(points: Points, rng: np.random.Generator) -> tuple[Floats, Graph]:
         lambda: _graph(points, centered), lambda: _start(centered, rng, points.run)
     )
     weights = graph.weights
-    targets = np.pad(weights.indices.astype(np.int32), (0, 7))
+    targets = np.pad(weights.indices.astype(np.int32), (0, 7))  # they are read in eights
     edges = weights.indptr.astype(np.int32), targets, weights.data
     drawn = rng.integers(points.n, size=points.n * STRANGERS + SPARE_DRAWS, dtype=np.int32)
     for epoch, first in enumerate(rng.integers(SPARE_DRAWS, size=EPOCHS)):

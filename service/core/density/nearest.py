@@ -24,11 +24,11 @@ from service.core.types import Floats, Ints
 TASK_SCORES = 2**21  # float32 scores that a thread holds at a time
 TASK_ROWS = 256  # enough for a matrix product to run at full speed
 MOST_RUNS = 15  # of rows, which are compared two at a time: eight pairs a round
-SAFETY = 2  # times the worst error in a shortlist, which a row off it is allowed to have
+SAFETY = 2  # a row off a shortlist is assumed to err at most so many times the worst one on it
 
 
 def nearest_others(values: Floats, count: int, run: Run) -> Ints:
-    """For each row. Rows that tie within float32's rounding may change places."""
+    """(n, count) rows, nearest first. Those that tie within float32's rounding may swap."""
     n, d = values.shape
     neighbors = np.full((n, count), NO_ROW, np.int32)
     if MULTIPLIES_BYTES and n >= LEAST_ROWS and d <= MOST_FEATURES:

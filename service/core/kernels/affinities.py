@@ -22,7 +22,7 @@ from service.core.kernels.compiler import (
 )
 
 MOST_EXPONENT = 25.0  # so that no edge's weight is lost in rounding beside the others
-LOG_OF_TWICE = math.log(2)
+LOG_OF_TWICE = math.log(2)  # an edge that both its nodes list weighs twice as much
 
 
 @inner

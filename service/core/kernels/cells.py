@@ -109,7 +109,7 @@ def _past_key(text: Array, at: int, keys: Array, start: int, end: int) -> int:
 
 @inner
 def _scalar_end(text: Array, at: int) -> tuple[int, int]:
-    """Where null, a truth value or a string ends, and its kind. One with escapes is OTHER."""
+    """Where null, a truth value or a string ends, and its kind. A string with escapes is OTHER."""
     word = word_at(text, at)
     if word & _FOUR_BYTES in (_NULL, _TRUE):
         return at + 4, BLANK if word & _FOUR_BYTES == _NULL else TEXT

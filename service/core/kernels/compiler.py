@@ -39,7 +39,7 @@ Matrix = Annotated[Array, _given(types.float64, 2)]
 Vector = Annotated[Array, _given(types.float64, 1)]
 Indices = Annotated[Array, _given(types.int32, 1)]
 IndexTable = Annotated[Array, _given(types.int32, 2)]
-Tiles = Annotated[Array, _given(types.float64, 3)]
+Tables = Annotated[Array, _given(types.float64, 3)]
 SingleVector = Annotated[Array, _given(types.float32, 1)]
 SingleMatrix = Annotated[Array, _given(types.float32, 2)]
 SingleTiles = Annotated[Array, _given(types.float32, 3)]
@@ -55,6 +55,9 @@ OutSingleMatrix = Annotated[Array, types.float32[:, ::1]]
 OutVector = Annotated[Array, types.float64[::1]]
 OutIndices = Annotated[Array, types.int32[::1]]
 OutIndexTable = Annotated[Array, types.int32[:, ::1]]
+Tiles = Tables  # (tiles, d, lanes), as `tiles.tiled` makes them
+LaneSets = Hashes  # a bit for each lane of a tile
+OutLaneSets = OutHashes
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 
 # Numba types each variable once, and checks a signed index for being negative at every use.
@@ -101,7 +104,7 @@ def allocating(function: Function) -> Function:
 
 
 def in_kernels(twin: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Where a kernel calls the decorated function, it calls this other kernel instead."""
+    """Python calls the decorated function itself, and a kernel calls the kernel `twin` instead."""
 
     def declare(function: Function) -> Function:
         vars(function)["_numba_type_"] = numba.typeof(twin)
@@ -144,7 +147,10 @@ def compile_share(modules: list[str], tickets: int) -> None:
 
 @contextmanager
 def in_haste() -> Iterator[None]:
-    """Takes a fifth off the time of compiling."""
+    """Compile a fifth faster, with no unrolling and few searches for garbage.
+
+    LLVM's options stay set for as long as the process.
+    """
     for option in NO_UNROLLING:
         llvm.set_option("", option)
     usual = gc.get_threshold()

@@ -109,7 +109,7 @@ def _gather_batch(
     counts: Array,
     ahead: int,
 ) -> None:
-    """It prefetches as many cells as it reads, from `ahead` on."""
+    """Add a label's waiting rows to its figures, and prefetch as many cells from `ahead` on."""
     d = X.shape[1]
     width = figures.shape[2]
     for j in range(0, d, 8):
@@ -152,7 +152,10 @@ def columns_of(X: Rows, rows: Indices, features: Indices) -> Array:
 
 @kernel
 def weigh_bins(columns: Matrix, weights: Vector, cuts: Matrix) -> Array:
-    """(features, 2 cuts + 2) weights: below a cut, at it, and so on; above the last; missing."""
+    """(features, 2 cuts + 2) summed weights of the cells in each bin.
+
+    Each cut has a bin just below it and one at it. Then come those above the last, and the missing.
+    """
     sums = np.zeros((len(cuts), 2 * cuts.shape[1] + 2))
     bins = np.empty(len(weights), np.int64)
     for j in range(len(cuts)):

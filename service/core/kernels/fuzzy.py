@@ -24,7 +24,7 @@ MOST_FACTORS = 16  # up to which a whole power is quicker by multiplying
 
 @inner
 def _to_pulls(table: Array, weights: Any, fuzziness: float) -> None:
-    """Turn (k, lanes) squared distances into weights x memberships ^ fuzziness."""
+    """Turn (k, lanes) squared distances into pulls."""
     power = 1 / (fuzziness - 1)
     is_whole = power <= MOST_FACTORS and power == int(power)
     nearest = filled(table, np.inf)
@@ -50,7 +50,7 @@ def _to_pulls(table: Array, weights: Any, fuzziness: float) -> None:
 def pulls(tiles: Tiles, weights: Vector, centers: Matrix, fuzziness: float) -> Array:
     """(k, d + 1): the rows' offsets from each centre, and then 1, summed by their pull on it.
 
-    `weights` are padded to the tiles.
+    A row's *pull* is its weight x membership ^ fuzziness. `weights` are padded to the tiles.
     """
     k, d = centers.shape
     sums = np.zeros((k, d + 1))

@@ -9,6 +9,7 @@ from service.core.kernels.compiler import (
     Array,
     Matrix,
     OutMatrix,
+    Tables,
     Tiles,
     Vector,
     as_index,
@@ -51,7 +52,7 @@ def _whitened_squares(offsets: Array, whitener: Array, out: Array) -> Any:
 
 
 @kernel
-def mahalanobis(tiles: Tiles, means: Matrix, whiteners: Tiles, result: OutMatrix) -> None:
+def mahalanobis(tiles: Tiles, means: Matrix, whiteners: Tables, result: OutMatrix) -> None:
     """Fill `result`, (k, tiles x lanes), with squared distances under each cluster's covariance.
 
     `whiteners` are (k, d, d) lower triangles, or (k, 1, d) diagonals.

@@ -87,8 +87,11 @@ def survey_nodes(
     heaviest: OutVector,
     closest: OutIndices,
 ) -> None:
-    """The sum of each node's weights. Of those to other nodes, the sum, the greatest, and the
-    target of that, which is the node itself if there is none."""
+    """Fill in each node's degree, which is the sum of its edges' weights.
+
+    The other three leave out its edge to itself: the degree, the greatest weight, and where that
+    edge leads. A node with no other edge is its own closest.
+    """
     for node in range(first, stop):
         degree = outward_degree = greatest = 0.0
         greatest_target = node

@@ -18,7 +18,7 @@ from service.core.kernels.compiler import (
     OutIndices,
     OutVector,
     Rows,
-    Tiles,
+    Tables,
     Vector,
     as_index,
     as_int,
@@ -45,11 +45,12 @@ from service.core.kernels.tiles import aligned, distance
 AHEAD = 16  # rows that are asked of the memory before they are read
 PREFETCHED = 64  # of a row's values, at most
 BATCH = 64  # rows that are measured and then summed. One loop for both would wait on each row
-MASS = -1
-# No later split mends a cut through a group's edge. So starts are compared by their gain, less a
-# share of it for the rows in the gap between the sides. Rows with no gap lose alike at every start.
-GAP = 0.2  # its width, as a share of the distance between the centres
-CUT_COST = 20  # times the share of the weight that lies there
+MASS = -1  # the column of a side's sums that holds its weight
+# No later split mends a cut through a group's edge. So starts are compared by their *merit*: their
+# gain, less a share of it for the rows in a band midway between the centres. In data with no gap,
+# every start loses the largest share, and the gain alone decides.
+BAND = 0.2  # its width, as a share of the distance between the centres
+CUT_COST = 20  # the share of the gain that is lost, over the share of the weight in the band
 MOST_CUT_COST = 0.2
 
 
@@ -206,7 +207,7 @@ def _add_sides(tiles: Array, weights: Array, centers: Array, reach: float, sums:
     d = centers.shape[1]
     for i in range(len(sums)):
         store(sums, i * DOUBLES, filled(sums, 0))
-    in_gap = filled(tiles, 0)
+    in_band = filled(tiles, 0)
     second = (d + 1) * DOUBLES
     for t in range(len(tiles) // d):
         lead = filled(tiles, 0)
@@ -214,7 +215,7 @@ def _add_sides(tiles: Array, weights: Array, centers: Array, reach: float, sums:
             column = load(tiles, (t * d + j) * DOUBLES)
             offsets = (column - centers[0, j]) + (column - centers[1, j])
             lead = multiply_add(offsets, centers[1, j] - centers[0, j], lead)
-        in_gap = in_gap + if_less(absolute(lead), reach, load(weights, t * DOUBLES), 0)
+        in_band = in_band + if_less(absolute(lead), reach, load(weights, t * DOUBLES), 0)
         on_second = if_less(0, lead, load(weights, t * DOUBLES), 0)
         on_first = load(weights, t * DOUBLES) - on_second
         for j in range(d):
@@ -223,7 +224,7 @@ def _add_sides(tiles: Array, weights: Array, centers: Array, reach: float, sums:
             _add(sums, second + j * DOUBLES, (column - centers[1, j]) * on_second)
         _add(sums, d * DOUBLES, on_first)
         _add(sums, second + d * DOUBLES, on_second)
-    return float(quick_total(in_gap))
+    return float(quick_total(in_band))
 
 
 @inner
@@ -232,17 +233,17 @@ def _find_means(
 ) -> tuple[float, float]:
     """Returns the sum over the sides of 1 / weight, and of the squared shift from the centre."""
     d = centers.shape[1]
-    lightness = shift = 0.0
+    inverse_masses = shift = 0.0
     for side in range(len(centers)):
         first = side * (d + 1) * DOUBLES
         mass = held[side, MASS] + quick_total(load(sums, first + d * DOUBLES))
-        lightness += 1 / mass
+        inverse_masses += 1 / mass
         for j in range(d):
             offset = held[side, j] + held[side, MASS] * (start[side, j] - centers[side, j])
             offset += quick_total(load(sums, first + j * DOUBLES))
             means[side, j] = centers[side, j] + offset / mass
             shift += (means[side, j] - centers[side, j]) ** 2
-    return lightness, shift
+    return inverse_masses, shift
 
 
 @inner
@@ -297,16 +298,16 @@ def settle(
     tiles: Matrix,
     weights: Vector,
     held: Matrix,
-    starts: Tiles,
+    starts: Tables,
     most_steps: int,
     least_shift: float,
     momentum: float,
 ) -> tuple[Array, float, float, int]:
     """Lloyd's steps from each of the starts, until they are short or would leave a side empty.
 
-    `held` are the sums of other rows, about a lone start, which stay on their sides. Returns the
-    best two means, how much lower they make the inertia than one, the merit by which they won, and
-    their steps that were long.
+    `held` are the sums of other rows, which stay on their sides. Unless they are 0, there must be
+    one start, about which they were taken. Returns, for the start of most merit: its two means, how
+    much lower they make the inertia than one mean, that merit, and its steps above `least_shift`.
     """
     d = starts.shape[2]
     sums = aligned(2 * (d + 1), DOUBLES, np.float64)
@@ -314,22 +315,22 @@ def settle(
     mass = _total(weights)
     for s in range(len(starts)):
         centers = means = starts[s].copy()
-        gain = in_gap = apart = 0.0
+        gain = in_band = apart = 0.0
         steps = as_int(0)
         while steps < most_steps:
-            in_gap = _add_sides(tiles, weights, centers, GAP * apart, sums)
+            in_band = _add_sides(tiles, weights, centers, BAND * apart, sums)
             targets = np.empty((2, d))
-            lightness, shift = _find_means(sums, held, starts[s], centers, targets)
-            if lightness == np.inf:
+            inverse_masses, shift = _find_means(sums, held, starts[s], centers, targets)
+            if inverse_masses == np.inf:
                 break
             last_means, means = means, targets
             apart = distance(means, 0, means, 1, False)
-            gain = apart / lightness
+            gain = apart / inverse_masses
             if shift <= least_shift:
                 break
             centers = with_momentum(centers, means, last_means, momentum if steps else 0.0, False)
             steps += 1
-        merit = gain * (1 - min(CUT_COST * in_gap / mass, MOST_CUT_COST))
+        merit = gain * (1 - min(CUT_COST * in_band / mass, MOST_CUT_COST))
         if not merit <= best[2]:
             best = (means, gain, merit, steps)
     return best

@@ -13,7 +13,7 @@ from service.core.kernels.compiler import (
     OutMatrix,
     OutTables,
     Rows,
-    Tiles,
+    Tables,
     Vector,
     as_index,
     kernel,
@@ -56,8 +56,11 @@ def follow(
 
 
 @kernel
-def median_offsets(histograms: Tiles, masses: Vector, scales: Vector, offsets: OutMatrix) -> None:
-    """Fill in (k, d) offsets, as if each bin's weight were evenly spread; NaN if it cannot tell."""
+def median_offsets(histograms: Tables, masses: Vector, scales: Vector, offsets: OutMatrix) -> None:
+    """Fill in each median's offset from its origin, as if a bin's weight were evenly spread.
+
+    It is NaN where the median lies in an outermost bin, or in one that is too full.
+    """
     for cluster in range(len(offsets)):
         for j in range(len(scales)):
             offsets[cluster, j] = np.nan

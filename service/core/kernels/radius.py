@@ -8,12 +8,12 @@ import numpy as np
 
 from service.core.kernels.compiler import (
     Array,
-    Hashes,
     IndexTable,
     Indices,
+    LaneSets,
     Matrix,
-    OutHashes,
     OutIndices,
+    OutLaneSets,
     OutVector,
     Tiles,
     Vector,
@@ -136,13 +136,13 @@ def group_leaves(
     manhattan: bool,
     tiles: Tiles,
     radius: float,
-    members: Hashes,
-    groups: OutHashes,
+    members: LaneSets,
+    groups: OutLaneSets,
     parents: OutIndices,
 ) -> None:
     """Give each member its *group*: the members that steps within their leaf connect it to.
 
-    Its parent is the first of them. `members` has a set for each leaf.
+    Its parent is the first of them. *Members* are the rows that count, a set for each leaf.
     """
     out = aligned(DOUBLES, DOUBLES, np.float64)
     for number in range(first_tile, stop_tile):
@@ -169,7 +169,7 @@ def group_leaves(
 
 
 @kernel
-def first_members(nodes: IndexTable, members: Hashes) -> Array:
+def first_members(nodes: IndexTable, members: LaneSets) -> Array:
     """The first member among each node's rows, or NONE."""
     firsts = np.empty(len(nodes), np.int32)
     for node in range(len(nodes) - 1, -1, -1):
@@ -236,9 +236,9 @@ def link_neighbors(
     manhattan: bool,
     tiles: Tiles,
     radius: float,
-    members: Hashes,
+    members: LaneSets,
     firsts: Indices,
-    groups: Hashes,
+    groups: LaneSets,
     parents: OutIndices,
     joined: OutIndices,
 ) -> None:

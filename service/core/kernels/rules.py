@@ -1,4 +1,8 @@
-"""The search for rules. A set of rows is a bitset, with `WORD_ROWS` of them in each word."""
+"""The search for rules. A set of rows is a bitset, with `WORD_ROWS` of them in each word.
+
+A *candidate* is a condition that a rule may use. Of the rows that meet a cluster's rule, its own
+are *hits*, and the others *strangers*.
+"""
 
 import numpy as np
 
@@ -75,7 +79,8 @@ def candidate_members(columns: Matrix, features: Indices, cuts: Vector) -> Array
 def _weigh_candidates(
     members: Array, weights: Array, first: int, last: int, rule: Array, sums: Array
 ) -> None:
-    """Among the rows that meet the rule: the own rows, and the strangers, that meet each."""
+    """Fill (2, candidates) `sums` with the weight of the rows that meet the rule and each
+    candidate: the cluster's own rows, and then the strangers."""
     words, candidates = members.shape
     for candidate in range(as_index(candidates)):
         sums[0, candidate] = 0

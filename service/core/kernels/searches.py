@@ -119,7 +119,7 @@ def insert(raws: Array, rows: Array, lane: int, raw: float, row: int) -> None:
 
 @inner
 def _next_turn(lanes: int, out: Array, bounds: Array, waiting: Array, slots: Array) -> int:
-    """Move each lane's first waiting row within its bound to `slots`. Returns those with one."""
+    """Put in `slots` each lane's next waiting row within its bound. Returns the lanes with one."""
     rest = lanes
     while rest:
         lane = lowest_bit(rest)

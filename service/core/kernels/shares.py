@@ -4,12 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.core.kernels.compiler import (
-    Array,
-    as_index,
-    as_int,
-    inner,
-)
+from service.core.kernels.compiler import Array, as_index, as_int, inner
 from service.core.kernels.tiles import distance
 
 NONE = -1

@@ -22,6 +22,8 @@ LLOYD = Lloyd(STEPS, least_shift=0)
 
 
 class Reference(NamedTuple):
+    """Uniform rows, which have no clusters."""
+
     points: Points
     seeds: Floats  # the first k of them are a start for k
 

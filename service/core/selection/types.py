@@ -20,6 +20,7 @@ WIDE = 32  # with more features, samples are halved: distances cost more, and va
 
 
 def for_width(rows: int, points: Points) -> int:
+    """The size of a sample that would have so many rows if they were narrow."""
     return rows // 2 if points.d > WIDE else rows
 
 

@@ -185,7 +185,7 @@ class _Solver:
     def _apply(
         self, step: Callable[[Floats], Floats], vectors: Floats, before: Floats, after: Floats
     ) -> Floats:
-        """after x step(before x vectors), for as many columns at a time as the kernels take."""
+        """`after * step(before * vectors)`, for as many columns at a time as the kernels take."""
         result = np.empty_like(vectors)
 
         def apply(first: int) -> None:

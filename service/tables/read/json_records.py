@@ -37,7 +37,10 @@ class FlatRecords(NamedTuple):
 def flat_pieces(
     body: bytes, spans: list[Span], joint: str, allowance: Allowance
 ) -> Iterator[tuple[Span, FlatRecords | None]]:
-    """Each span, and the records at its start, unless one is unlike the first or is cut short."""
+    """Each span, with the records at its start. None if any is unlike the first, or is cut short.
+
+    `joint` is the character between two records.
+    """
     read = partial(_flat_records, body, joint)
     for first in range(0, len(spans), WINDOWS_AT_ONCE):
         wave = spans[first : first + WINDOWS_AT_ONCE]
@@ -82,7 +85,7 @@ def _first_keys(body: bytes, start: int, stop: int) -> list[bytes]:
 
 
 def _values(cells: Cells, column: int, numbers: Floats) -> Values:
-    """As `typed` makes of the parsed values."""
+    """A column, just as `typed` would make it from orjson's values."""
     kinds = int(cells.kinds[column])
     filled = kinds & ~BLANK
     starts, ends = cells.edges(column)

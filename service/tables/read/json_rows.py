@@ -276,6 +276,7 @@ class _Walk:
         return records
 
     def _add_guessed(self, records: Records, start: int, end: int) -> bool:
+        """Says whether these bytes were whole records."""
         with parsing(end - start, self.allowance), suppress(orjson.JSONDecodeError):
             records.add(orjson.loads(b"[%b]" % self.body[start:end]))
             return True

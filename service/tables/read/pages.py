@@ -1,4 +1,4 @@
-"""Memory that goes back to the system as soon as it is done with, which allocators' does not."""
+"""Memory that goes back to the system as soon as it is done with. An allocator would keep it."""
 
 import mmap
 import sys
@@ -32,7 +32,7 @@ def empty_columns(count: int, n: int) -> tuple[Floats, list[Floats]]:
 
 
 def release_arrow_pages() -> None:
-    """Those that its allocator and C's keep of what was freed, if PyArrow has been used at all."""
+    """Give back the freed pages that PyArrow's allocator and C's keep, if PyArrow is loaded."""
     if pyarrow := sys.modules.get("pyarrow"):
         pyarrow.default_memory_pool().release_unused()
         pyarrow.system_memory_pool().release_unused()
@@ -40,7 +40,7 @@ def release_arrow_pages() -> None:
 
 @contextmanager
 def viewed(body: Text, start: int, end: int) -> Iterator[Ints]:
-    """Some bytes in place. Those of a mapped file leave this process afterwards."""
+    """Some of the body, with no copy. If that is a mapped file, their pages are then released."""
     yield np.frombuffer(body, np.uint8)[start:end]
     if isinstance(body, mmap.mmap):
         first = start - start % mmap.PAGESIZE

@@ -28,7 +28,7 @@ class _Column:
 
 
 class Values(NamedTuple):
-    """One key's, in some records."""
+    """What some records hold under one key."""
 
     series: pl.Series
     has_floats: bool

@@ -29,7 +29,7 @@ PIECES = 8
 LEAST_PIECE_BYTES = 2**18
 PIECE_BYTES = 2**21
 LONGEST_PIECE = 2**25  # a piece grows until its quotes close; past this, they never do
-ODD_CELL_BYTES = 80  # its place, its span, and itself as text and as a number
+ODD_CELL_BYTES = 80  # of a cell that is left to Polars: its place, span, text and number
 
 
 class NotNumbers(Exception):
@@ -62,7 +62,7 @@ class _Part(NamedTuple):
 
 
 class RegularFile:
-    """Raises `Irregular` wherever the file turns out not to be."""
+    """Any method raises `Irregular` once it finds that the file is not regular."""
 
     def __init__(
         self, body: Text, start: int, separator: str, width: int, allowance: Allowance
@@ -79,7 +79,7 @@ class RegularFile:
         allowance.check_shape(self.lines, width)
 
     def read(self, types: Sequence[NumberType | None], mark: str = ".") -> Grid | None:
-        """Columns that have a type as floats, and the others as text. None if a cell belies one."""
+        """Columns with a type as floats, and others as text. None if a cell is not of its type."""
         row = sum(FLOAT_BYTES if dtype else TEXT_CELL_BYTES for dtype in types)
         size = row * self.lines + (0 if all(types) else len(self.body))
         self.allowance.keep(size)
@@ -162,6 +162,7 @@ class RegularFile:
         return odd.count() < texts.count()
 
     def _spell(self, positions: Sequence[int]) -> Pieces:
+        """These columns again, as the text that was sent."""
         places = np.full(self.width, -1, np.int32)
         none = _Numbers(places, places >= 0, ".", np.empty((0, 0)))
         for piece in self.pieces:

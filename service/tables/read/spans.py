@@ -13,14 +13,14 @@ SPAN_BYTES = 8  # a cell's start and end
 
 
 class Cells(NamedTuple):
-    """Of a piece of text."""
+    """Where the cells of a piece of text lie, and what each column was seen to hold."""
 
     text: Ints  # its bytes
     spans: Ints  # (rows, 2 * width): each cell's start and end
     kinds: Ints  # (width,)
 
     def texts(self, column: int, is_present: Mask) -> pl.Series:
-        """Without their quotes."""
+        """A column's cells, without their quotes."""
         characters, offsets, _ = self._copied(column)
         return _series("string", is_present, offsets, characters)
 
@@ -50,7 +50,7 @@ def empty_spans(rows: int, width: int) -> Ints:
 
 
 def number_column(numbers: Floats, has_gaps: bool) -> pl.Series:
-    """In place, with null for `GAP`."""
+    """With no copy of the numbers, and with null for `GAP`."""
     if not has_gaps:
         return pl.Series(numbers)
     return _series("float64", numbers.view(np.int64) != GAP_BITS, numbers)

@@ -55,9 +55,8 @@ class Recipe:
     log_shifts: Annotated[Floats, reals("features", least=0)] | None = None
     offsets: Annotated[Floats, reals("features")] | None = None
     divisors: Annotated[Floats, reals("features", least=LEAST_POSITIVE)] | None = None
-    decimal: Annotated[str, Field(pattern="^[.,]$")] | None = (
-        None  # settles what a later sheet leaves in doubt
-    )
+    # The decimal mark, which settles what a later sheet leaves in doubt.
+    decimal: Annotated[str, Field(pattern="^[.,]$")] | None = None
     is_place: bool = False  # its features are latitude and longitude
 
     def faults(self) -> Iterator[Fault]:

@@ -21,7 +21,7 @@ _SAMPLE_ROWS = 100  # that tell text from numbers before a whole column is parse
 _CODE = r"^\s*(0\d|\+\d{7}|-?\d{16,}\s*$)"  # as a number, it would lose a zero, a plus or digits
 _DAY = r"^\d{4}-\d\d-\d\d$"
 _MOMENT = r"^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{1,6})?$"
-# How cells of a type start. Asking this of one spares most columns several calls to Polars.
+# How flags and dates start. Trying these on one cell spares most columns several calls to Polars.
 _FLAG = re.compile("true|false", re.IGNORECASE)
 _YEAR = re.compile(r"\d{4}-")
 
