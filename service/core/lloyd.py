@@ -16,7 +16,7 @@ from service.core.types import Floats
 HISTORY_CELLS = 2**21  # of the recent steps that are kept to notice a cycle: 16 MB
 LEAST_HISTORY = 4  # steps, however large they are
 NOISY_BITS = 29  # of a float64's 52, which leaves the precision of a float32
-LEAST_ROUGH_FEATURES = 64  # with fewer, rough steps add as much in number as each one saves
+LEAST_ROUGH_FEATURES = 64  # with fewer, the extra steps cost as much as rough ones save
 
 
 class Ending(NamedTuple):

@@ -108,7 +108,7 @@ class Partition:
         return shift
 
     def move_roughly_to(self, centers: Floats, least_shift: float) -> bool:
-        """Take off the margins only as much as they are likely to lose, until the next `move_to`.
+        """Take off the margins only their likely drift. The next `move_to` takes the rest.
 
         Says whether it moved, which it does only if the summed squared shift is above the least.
         """

@@ -149,7 +149,7 @@ def compile_share(modules: list[str], tickets: int) -> None:
 def in_haste() -> Iterator[None]:
     """Compile a fifth faster, with no unrolling and few searches for garbage.
 
-    LLVM's options stay set for as long as the process.
+    LLVM's options stay set afterwards.
     """
     for option in NO_UNROLLING:
         llvm.set_option("", option)

@@ -65,7 +65,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, cou
 
 
 def _call(builder: Any, name: str, result: Any, operands: Sequence[Any]) -> Any:
-    """Of the LLVM intrinsic with this full name, which returns the type `result`."""
+    """Emit a call to the LLVM intrinsic with this full name, which returns the type `result`."""
     signature = ir.FunctionType(result, [each.type for each in operands])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)
 

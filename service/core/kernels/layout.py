@@ -15,13 +15,7 @@ from service.core.kernels.compiler import (
     kernel,
 )
 from service.core.kernels.graph import WIDTH
-from service.core.kernels.lanes import (
-    load_eight,
-    load_some,
-    multiply_add,
-    squared_lengths,
-    store,
-)
+from service.core.kernels.lanes import load_eight, load_some, multiply_add, squared_lengths, store
 
 SOFTENING = 0.5  # added to a squared distance, so that the push between close nodes stays gentle
 STRANGERS = 8  # random nodes that push a node in one step
