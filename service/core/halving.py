@@ -15,7 +15,7 @@ from service.core.kernels.lanes import DOUBLES
 from service.core.lloyd import Ending
 from service.core.momentum import BISECTING_MOMENTUM
 from service.core.rows import Points
-from service.core.rows.blocks import EXACT_WORK, ROW_WORK, even_spans
+from service.core.rows.blocks import EXACT_WORK, ROW_WORK, even_spans, one_or_even
 from service.core.types import Floats, InitName, Ints
 from service.errors import Invalid
 
@@ -145,7 +145,7 @@ class Splitter:
         if not count:
             points.run.check()
             return sift_piece(slice(None))
-        pieces = even_spans(len(rows), count + count % 2)
+        pieces = even_spans(len(rows), one_or_even(count + 1))
         borders, sums = zip(*points.run.map(sift_piece, pieces), strict=True)
         return np.concatenate(borders), sum(sums[1:], sums[0])
 

@@ -50,6 +50,10 @@ class Run:
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
 
+    def aside(self, seed: int = 0) -> "Run":
+        """For a part of the work that has its own random numbers, and shares only the cancel."""
+        return Run(seed, self.cancelled)
+
     def check(self) -> None:
         """Raises if the work was cancelled. Long work calls it at least once a second."""
         if self.cancelled():

@@ -174,7 +174,7 @@ class _Labelling:
     def _added(self, dataset: Dataset) -> Outputs:
         """As Arrow arrays."""
         model = self.model
-        unmetered = Run(cancelled=self.run.cancelled)  # a batch is small, and soon freed
+        unmetered = self.run.aside()  # a batch is small, and soon freed
         rows = place(dataset, model.clustering.metric, unmetered)
         assigned = Assigned(rows, rows.assign(model.clustering.state))
         include: list[Extra] = ["distances", *included(model, self.options.include, is_file=True)]

@@ -112,7 +112,7 @@ def fit(points: Points, params: TolParams) -> Fit:
         init=params.init,
         starts=params.n_init or TRIAL_STARTS[params.effort],
         max_iter=params.most_iterations,
-        least_shift=params.tol * points.moments.variances.mean(),
+        least_shift=params.least_shift(points),
     )
     nodes = [Node(splitter.root())]
     endings = [Ending(n_iter=1, converged=True)]

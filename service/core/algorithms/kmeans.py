@@ -128,7 +128,7 @@ def fit_trial(points: Points, params: LloydParams) -> Fit:
 def _fit_within(problem: bounded.Problem, free: Fit, params: LloydParams) -> Fit:
     """`free` is the fit with no bounds."""
     points = problem.points
-    lloyd = _lloyd(points, params, methodcaller("means"))
+    lloyd = _lloyd(points, params, methodcaller("means"))  # `Bounded` has its own
     if free.path:
         solved = problem.from_start(free.path.centers[0], lloyd, trace=True)
     elif params.start is not None:
@@ -203,8 +203,7 @@ def solve(points: Blocks, params: LloydParams, recenter: Recenter = Partition.me
 
 
 def _lloyd(points: Blocks, params: LloydParams, recenter: Recenter) -> Lloyd:
-    least_shift = params.tol * points.moments.variances.mean()
-    return Lloyd(params.most_iterations, least_shift, recenter)
+    return Lloyd(params.most_iterations, params.least_shift(points), recenter)
 
 
 def _best_seeds(points: Blocks, params: LloydParams, lloyd: Lloyd) -> Floats:

@@ -38,7 +38,7 @@ def fit(points: Points, params: LloydParams) -> Fit:
 def _finish(draft: kmeans.Solution) -> kmeans.Solution:
     """Exact steps after estimated ones. The first takes the place of the draft's last."""
     taken = draft.ending.n_iter - 1
-    least_shift = draft.params.tol * draft.partition.points.moments.variances.mean()
+    least_shift = draft.params.least_shift(draft.partition.points)
     lloyd = Lloyd(draft.params.most_iterations - taken, least_shift, all_medians, KMEANS_MOMENTUM)
     n_iter, converged = lloyd.settle(draft.partition)
     return draft._replace(ending=Ending(taken + n_iter, converged))

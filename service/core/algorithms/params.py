@@ -12,6 +12,7 @@ from pydantic import Field
 
 from service.core.bounded import Sizes
 from service.core.lloyd import Ending
+from service.core.rows import Blocks
 from service.core.types import LARGEST_VALUE, EffortName, Floats, InitName, Units
 from service.errors import Invalid, Notice
 from service.phrases import listed
@@ -170,6 +171,10 @@ class TolParams(SearchParams):
         ge=0,
         le=1e6,
     )
+
+    def least_shift(self, points: Blocks) -> float:
+        """`tol`, in these rows' units."""
+        return float(self.tol * points.moments.variances.mean())
 
 
 @dataclass(frozen=True, kw_only=True)

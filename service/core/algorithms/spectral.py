@@ -87,7 +87,7 @@ class EveryK:
 
     def __call__(self, k: int) -> Fit:
         points = self.graph.points
-        run = Run(points.run.seed + k, points.run.cancelled)  # fits may run side by side
+        run = points.run.aside(points.run.seed + k)  # fits may run side by side
         params = replace(self.graph.params, k=k)
         return _fit_of(self.graph.cut(k, run, self.lowest), points, params)
 

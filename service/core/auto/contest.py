@@ -12,7 +12,6 @@ from service.core.auto.lazy import Lazy
 from service.core.auto.shapes import Shapes, is_continuous
 from service.core.explain.scores import agreement
 from service.core.rows import Points
-from service.core.run import Run
 from service.core.selection.sweep import WIDEST
 from service.core.selection.types import SEED
 from service.core.types import Ints
@@ -112,7 +111,7 @@ class Contest:
         if (contender, k) not in self._fits:
             assert isinstance(contender.params, KParams)
             # Each draws its own random numbers, so the order of the fits does not matter.
-            points = self.points.under(Run(SEED, self.points.run.cancelled))
+            points = self.points.under(self.points.run.aside(SEED))
             params = replace(contender.params, k=k, economy=self.economy)
             self._fits[contender, k] = contender.algorithm.fit(points, params)
         return self._fits[contender, k]

@@ -29,14 +29,18 @@ from service.core.types import FLOAT_BYTES, Floats, Ints, Units
 from service.errors import Notice
 from service.phrases import counted
 
-EXACT_ROWS = 5_000  # within this and the next, scores are exact
-EXACT_WORK = 2**30
+# Scores are exact within both of these limits, and of a sample past either.
+MOST_EXACT_ROWS = 5_000
+MOST_EXACT_WORK = 2**30  # multiply-adds, to measure every pair of rows
 SAMPLE_ROWS = 1_000
-TINY_SIZE = 2  # a cluster of no more rows holds outliers, if the mean size is at least the next
+
+# Where the mean cluster has at least `USUAL_SIZE` rows, one of at most `TINY_SIZE` holds outliers.
 USUAL_SIZE = 10
-CELL_WORK = 48  # the multiply-adds that take as long as both passes over one cell
-LEAST_SHARED_WORK = 2**26  # a few milliseconds, which is what the Python in describing takes
+TINY_SIZE = 2
 SHOWN_ROWS = 5  # of those outliers
+
+CELL_WORK = 48  # the multiply-adds that take as long as both passes over one cell
+LEAST_SHARED_WORK = 2**26  # multiply-adds that take as long as the Python in describing: 2 ms or so
 
 ROW_BYTES = 16  # a row's weight, and its number while a sample is drawn
 SAMPLE_COPIES = 2  # of the rows that are scored or plotted: as drawn, and sorted or centred
@@ -121,7 +125,7 @@ def _claim_memory(points: Points, centers: Floats, plotted: int) -> None:
 
 
 def _most_scored_rows(points: Points) -> int:
-    is_small = points.n <= EXACT_ROWS and distance_work(points.n**2, points) <= EXACT_WORK
+    is_small = points.n <= MOST_EXACT_ROWS and distance_work(points.n**2, points) <= MOST_EXACT_WORK
     return points.n if is_small else SAMPLE_ROWS
 
 

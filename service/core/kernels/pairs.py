@@ -29,7 +29,7 @@ from service.core.kernels.lanes import (
     quick_total,
     store,
 )
-from service.core.kernels.tiles import CHUNK, aligned, measure
+from service.core.kernels.tiles import CHUNK, SPARE_ROWS, aligned, measure
 
 
 @kernel
@@ -52,7 +52,7 @@ def cluster_distances(
     measured once. Each later row's mean distance to the nearest of those clusters is returned too.
     """
     result = np.empty((2, len(labels)))
-    out = aligned(CHUNK + 3, DOUBLES, np.float64)
+    out = aligned(CHUNK + SPARE_ROWS, DOUBLES, np.float64)
     # From earlier tiles: each row's sum to the cluster that they leave open, and its least mean.
     carried = np.zeros(len(weights))
     nearest = np.full(len(weights), np.inf)
@@ -115,7 +115,7 @@ def swap_costs(
     """
     rows = len(tiles) * DOUBLES
     result = np.empty((2, rows))
-    out = aligned(CHUNK + 3, DOUBLES, np.float64)
+    out = aligned(CHUNK + SPARE_ROWS, DOUBLES, np.float64)
     for t in range(len(tiles)):
         gain = filled(out, 0)
         least_loss = filled(out, np.inf)

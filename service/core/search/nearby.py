@@ -16,7 +16,7 @@ from service.core.kernels.tiles import tiled
 from service.core.lloyd import Lloyd
 from service.core.partition import Partition, RoughPartition
 from service.core.rows import Points, distance_table, group
-from service.core.rows.blocks import SCREENING_WORK, even_spans, spans
+from service.core.rows.blocks import SCREENING_WORK, even_spans, spans, spans_of
 from service.core.rows.codebook import codebook_for, nearest_among
 from service.core.types import Floats, Ints
 
@@ -125,7 +125,7 @@ def neighborhoods(points: Points, groups: Ints, pilot: Floats, centers: Floats) 
         is_near = ranks <= np.maximum(reach, least[some])[:, None]
         return [np.flatnonzero(each).astype(np.int32) for each in is_near]
 
-    found = points.run.map(near, even_spans(len(pilot), math.ceil(len(pilot) / GROUPS_AT_ONCE)))
+    found = points.run.map(near, spans_of(len(pilot), GROUPS_AT_ONCE))
     return Neighborhoods(points, order, starts, [each for some in found for each in some])
 
 

@@ -12,9 +12,11 @@ from service.core.rows.blocks import ROW_WORK
 from service.core.types import Floats, Ints
 
 MOST_TILED_WORK = 2**21  # of a pass, in multiply-adds. Past it, margins and threads repay Python
-RIVALS = 8  # for each row. Its own centre then hides its second nearest one time in eight
-LEAST_SHARE = 8  # centres
-LEAST_LISTED_CELLS = 2**13  # of the centres
+# For single-row moves, the centres are dealt into so many shares, and a row may join the nearest of
+# each. It misses its second nearest centre only if that falls in the same share as its own.
+RIVALS = 8
+LEAST_SHARE = 8  # centres in each
+LEAST_LISTED_CELLS = 2**13  # k x d. Below it, trying every centre is as quick
 
 
 def searched(points: Points, k: int, lloyd: Lloyd) -> Searched:

@@ -14,7 +14,6 @@ import numpy as np
 from service.core.algorithms import kmeans
 from service.core.algorithms.params import LloydParams
 from service.core.rows import Points
-from service.core.run import Run
 from service.core.selection.types import SEED, TINY
 from service.core.types import Floats
 
@@ -79,7 +78,7 @@ def _reach(points: Points) -> float:
 
 def _sample(distinct: Points) -> Points:
     """Some rows, and evenly spaced features: any part of noise is noise."""
-    some = distinct.under(Run(SEED, distinct.run.cancelled)).thin(MOST_ROWS)
+    some = distinct.under(distinct.run.aside(SEED)).thin(MOST_ROWS)
     values = np.ascontiguousarray(some.values[:, :: math.ceil(some.d / MOST_FEATURES)], np.float64)
     return Points(some.metric.project(values), some.given_weights, some.metric, some.run)
 

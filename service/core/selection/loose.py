@@ -11,7 +11,6 @@ import numpy as np
 from service.core.algorithms import kmeans
 from service.core.algorithms.params import LloydParams
 from service.core.rows import Points
-from service.core.run import Run
 from service.core.selection.rule import FEW, SHARP_BEND
 from service.core.selection.sweep import Sweep
 from service.core.selection.types import SEED, Question
@@ -60,7 +59,7 @@ def _clear_groups(points: Points, is_measured: Mask) -> Ints:
     if not is_measured.any():
         return one_group
     values = points.values.compress(is_measured, axis=1)
-    run = Run(SEED, points.run.cancelled)
+    run = points.run.aside(SEED)
     sweep = Sweep(Points(values, points.given_weights, run=run), PROBE)
     sweep.run()
     bends = bends_of(sweep.trials)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from service.core.rows import Points, merge_equal
-from service.core.run import Run
 from service.core.selection.types import SEED, Question
 from service.core.types import Cost, Floats, Ints
 
@@ -26,7 +25,7 @@ def stabilities(
         return np.ones(1)
 
     def matches(rows: Ints) -> Floats:
-        run = Run(SEED, points.run.cancelled)
+        run = points.run.aside(SEED)
         resample = merge_equal(Points(points.values[rows], None, points.metric, run))
         present = min(len(np.unique(labels[rows])), resample.points.n)
         fit = question.fit(resample.points, present, ECONOMY)

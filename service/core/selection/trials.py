@@ -9,7 +9,6 @@ from service.core.algorithms.contract import Fit
 from service.core.explain.scores import Clusters, Scores, score_clusters
 from service.core.kernels.digest import cluster_totals
 from service.core.rows import Points
-from service.core.run import Run
 from service.core.selection.gap import Reference, gap_of
 from service.core.selection.types import Candidate, Question, for_width
 from service.core.types import Ints
@@ -44,7 +43,7 @@ def try_k(
 ) -> Trial:
     """`cut` gives the fit, if the algorithm has a hierarchy."""
     # Each k draws its own random numbers, so its fit does not depend on the range.
-    own = points.under(Run(points.run.seed + k, points.run.cancelled))
+    own = points.under(points.run.aside(points.run.seed + k))
     algorithm = question.algorithm
     fit = cut(k) if cut else question.fit(own, k, ECONOMY)
     labels, raw = fit.nearest(own)

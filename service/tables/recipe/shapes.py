@@ -7,7 +7,6 @@ import numpy as np
 from service.core.kernels.features import count_values, majority_values, shape_sums
 from service.core.observed import extremes, observe
 from service.core.rows import Points
-from service.core.run import Run
 from service.core.types import FLOAT_BYTES, Floats, Ints, Mask
 from service.tables.allowance import Allowance
 
@@ -48,7 +47,7 @@ def shape_sample(values: Floats, weights: Floats | None, allowance: Allowance) -
     n, d = values.shape
     size = max(SAMPLE_CELLS // d, LEAST_SAMPLE_ROWS)
     allowance.keep(SAMPLE_COPIES * FLOAT_BYTES * min(size, n) * d)
-    return Points(values, weights, run=Run(cancelled=allowance.run.cancelled)).sample(size)
+    return Points(values, weights, run=allowance.run.aside()).sample(size)
 
 
 def shapes_of(sample: Points) -> Shapes:
