@@ -8,13 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from service.core.algorithms import kmeans
-from service.core.algorithms.params import LloydParams
 from service.core.rows import Points
-from service.core.selection.rule import FEW, SHARP_BEND
-from service.core.selection.sweep import Sweep
-from service.core.selection.types import SEED, Question
-from service.core.selection.votes import bends_of
+from service.core.selection.rule import FEW
+from service.core.selection.sweep import compact_groups
 from service.core.types import FLOAT_BYTES, Floats, Ints, Mask
 
 FEW_VALUES = 7  # in each feature of a column: a flag, a category or a rating scale
@@ -26,7 +22,6 @@ LEAST_ROWS = 30  # with fewer, no tie can be told from chance
 MOST_ROWS = 1_000
 MOST_FEATURES = 128  # among more, no one column cuts the groups
 TABLE_COPIES = 3  # of the rows by levels, and of the levels by levels
-PROBE = Question(kmeans.ALGORITHM, LloydParams(), k_max=FEW, method="elbow", wants_scores=False)
 
 
 def loose_features(points: Points, columns: Sequence[str]) -> Mask:
@@ -58,14 +53,9 @@ def _clear_groups(points: Points, is_measured: Mask) -> Ints:
     one_group = np.zeros(points.n, np.int32)
     if not is_measured.any():
         return one_group
-    values = points.values.compress(is_measured, axis=1)
-    run = points.run.aside(SEED)
-    sweep = Sweep(Points(values, points.given_weights, run=run), PROBE)
-    sweep.run()
-    bends = bends_of(sweep.trials)
-    if max(bends.values(), default=0) < SHARP_BEND:
-        return one_group
-    return sweep.trials[max(bends, key=bends.__getitem__)].labels[sweep.places]
+    measured = points.like(points.values.compress(is_measured, axis=1), points.given_weights)
+    groups = compact_groups(measured, k_min=None, k_max=FEW)
+    return groups.labels if groups else one_group
 
 
 def _levels(features: Floats, is_discrete: bool) -> Ints:

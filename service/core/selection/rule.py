@@ -11,14 +11,13 @@ from service.core.selection.cloud import FEW_ROWS, is_one_cloud
 from service.core.selection.sweep import Sweep
 from service.core.selection.trials import Trial
 from service.core.selection.types import Confidence
-from service.core.selection.votes import LEAST_BEND, Curve, bends_of, curve_of
+from service.core.selection.votes import LEAST_BEND, SHARP_BEND, Curve, bends_of, curve_of
 
 # These three lie within a wide range that does equally well on real and generated tables.
 STABILITY_POWER = 4  # a stability of 0.85 halves a score
 FULL_DETAIL = 4  # equal clusters. Fewer score less, since the silhouette favours coarse cuts
 FEW = 8  # more clusters than these need an elbow, since any rows can be cut ever finer
 
-SHARP_BEND = 2.5  # noise stays below it, unless the rows are very few
 CLEAR_BEND = 1.6  # below it, a sharper bend is right no more often
 STABLE = 0.85  # Hennig's "highly stable"
 WEAK_SILHOUETTE = 0.5  # up to here, Kaufman and Rousseeuw (1990) call a structure weak
@@ -126,8 +125,15 @@ def _judged(k: int, bend: float, sweep: Sweep) -> Verdict:
 
 
 def _by_eigengap(gaps: Curve, sweep: Sweep) -> Verdict:
-    """A graph's clusters may have any shape, of which distances to centres say nothing."""
+    """A graph's clusters may have any shape, of which distances to centres say nothing.
+
+    But a few links join compact groups that touch, and then the widest gap shows too few of them.
+    """
     k = max(gaps, key=gaps.__getitem__)
+    compact = sweep.compact_k
+    if compact and (compact > k or gaps[k] < CLEAR_EIGENGAP):
+        reason = f"The rows form {compact} compact groups, though neighbours link some of them."
+        return Verdict(compact, "medium", reason)
     if gaps[k] >= CLEAR_EIGENGAP:
         reason = (
             f"Linked to their nearest neighbours, the rows form {k} groups with few links between."

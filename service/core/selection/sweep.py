@@ -1,16 +1,19 @@
 """Which k to try: every small one, then growing steps, then those around each bend."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from service.core.algorithms import kmeans
+from service.core.algorithms.params import LloydParams
 from service.core.rows import Points, merge_equal
 from service.core.selection.gap import uniform_references
 from service.core.selection.stability import stabilities
 from service.core.selection.trials import ECONOMY, Trials, try_k
-from service.core.selection.types import Question
-from service.core.selection.votes import bends_of, curve_of, votes_of, window
-from service.core.types import Floats
+from service.core.selection.types import SEED, Question
+from service.core.selection.votes import SHARP_BEND, bends_of, curve_of, votes_of, window
+from service.core.types import Floats, Ints
 
 WIDEST = 128  # k, unless the caller asks for more
 ROWS_A_CLUSTER = 5  # for a k to be supported
@@ -39,6 +42,7 @@ class Sweep:
         self.trials: Trials = {}
         needs_gap = question.method in ("auto", "gap") and not question.algorithm.eigenvalues
         self.references = uniform_references(self.points, self.limit) if needs_gap else []
+        self.compact_k: int | None = None  # where a graph is swept: that of `compact_groups`
         self.cut = None
         if hierarchy := question.algorithm.hierarchy:
             self.cut = hierarchy(self.points, question.params.for_trial(self.limit, ECONOMY))
@@ -49,6 +53,9 @@ class Sweep:
         every = range(first, self.limit + 1)[: EVERY_GIVEN_K if question.k_max else EVERY_K]
         self._try(set(every))
         if eigenvalues := question.algorithm.eigenvalues:
+            if groups := compact_groups(self.sample, question.k_min, question.k_max):
+                self.compact_k = groups.k
+                self._try({groups.k})
             self._add_eigengaps(eigenvalues(self.cut))
         elif question.algorithm.bic and question.method in ("auto", "bic"):
             while untried := self._around_lowest_bic() - self.trials.keys():
@@ -125,6 +132,23 @@ class Sweep:
             self.trials[k] = trial._replace(
                 candidate=replace(trial.candidate, eigengap=gaps.get(k))
             )
+
+
+class Groups(NamedTuple):
+    k: int
+    labels: Ints  # (n,)
+
+
+def compact_groups(points: Points, k_min: int | None, k_max: int | None) -> Groups | None:
+    """Those of k-means at its sharpest bend, or None if no bend is sharp."""
+    question = Question(kmeans.ALGORITHM, LloydParams(), k_min, k_max, "elbow", wants_scores=False)
+    sweep = Sweep(Points(points.values, points.given_weights, run=points.run.aside(SEED)), question)
+    sweep.run()
+    bends = bends_of(sweep.trials)
+    if max(bends.values(), default=0) < SHARP_BEND:
+        return None
+    k = max(bends, key=bends.__getitem__)
+    return Groups(k, sweep.trials[k].labels[sweep.places])
 
 
 def _steps(highest: int) -> list[int]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.datasets import make_circles
 
 from service.core.algorithms import ALGORITHMS
 from service.core.run import Run
@@ -107,3 +108,27 @@ def test_a_mixture_answers_one_only_for_one_cloud():
     assert chosen(noise(100, 3), mixture).k == 1
     few_and_correlated = chosen(noise(60, 3) + noise(60, 1, seed=1), mixture)
     assert (few_and_correlated.k, codes(few_and_correlated)) == (2, ["weak_structure"])
+
+
+def grid_of_groups(side, apart):
+    """Round groups that touch, and one more that no neighbour links to them."""
+    centers = np.vstack([apart * np.indices((side, side)).reshape(2, -1).T, [-3 * apart, 0]])
+    return centers.repeat(120, axis=0) + noise(120 * len(centers), 2)
+
+
+@pytest.mark.parametrize("side", [2, 4])
+def test_spectral_counts_compact_groups_that_its_graph_links(side):
+    selection = chosen(grid_of_groups(side, apart=6), ALGORITHMS["spectral"])
+    assert selection.votes["eigengap"] < side**2
+    assert (selection.k, selection.confidence) == (side**2 + 1, "medium")
+    assert all(each.eigengap for each in selection.candidates if each.k > 1)
+
+
+def test_spectral_keeps_to_its_range_beside_compact_groups():
+    assert chosen(grid_of_groups(4, apart=6), ALGORITHMS["spectral"], k_max=6).k <= 6
+
+
+def test_spectral_counts_shapes_that_lie_within_compact_groups():
+    rings, _ = make_circles(600, noise=0.03, factor=0.4, random_state=0)
+    selection = chosen(np.vstack([rings, rings + 10]), ALGORITHMS["spectral"])
+    assert (selection.k, selection.confidence) == (4, "high")
