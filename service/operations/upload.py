@@ -96,9 +96,8 @@ def _open(upload: Upload, kind: type[Asked], allowance: Allowance) -> Opened[Ask
     if not format and len(body):
         refuse_foreign(body)
         raise Unsupported(
-            "The body's format is unknown; zip is not read. Add a header such as "
-            "`Content-Type: application/json` or `text/csv`, or the option `format`, such as "
-            "`format=csv`."
+            "The body's format is unknown. Add a header such as `Content-Type: application/json` "
+            "or `text/csv`, or the option `format`, such as `format=csv`. Unpack a zip file first."
         )
     if format != "json" or not len(body):
         return Opened(options, body, format, None)
@@ -222,7 +221,7 @@ def _validated_slice(kind: type[Asked], given: dict[str, Any], strict: bool, sta
 def invalid_options(
     errors: Sequence[Any],
     known: Sequence[str] = (),
-    otherwise: str = "rows go in `data` or `records`",
+    otherwise: str = "leave it out, or if it holds rows, call it `data` or `records`",
 ) -> Invalid:
     """From Pydantic's errors. An unknown option gets the nearest of `known`, or `otherwise`."""
     faults = []

@@ -11,7 +11,14 @@ from service.core.selection.cloud import FEW_ROWS, is_one_cloud
 from service.core.selection.sweep import Sweep
 from service.core.selection.trials import Trial
 from service.core.selection.types import Confidence
-from service.core.selection.votes import LEAST_BEND, SHARP_BEND, Curve, bends_of, curve_of
+from service.core.selection.votes import (
+    LEAST_BEND,
+    SHARP_BEND,
+    WIDE_EIGENGAP,
+    Curve,
+    bends_of,
+    curve_of,
+)
 
 # These three lie within a wide range that does equally well on real and generated tables.
 STABILITY_POWER = 4  # a stability of 0.85 halves a score
@@ -127,9 +134,11 @@ def _judged(k: int, bend: float, sweep: Sweep) -> Verdict:
 def _by_eigengap(gaps: Curve, sweep: Sweep) -> Verdict:
     """A graph's clusters may have any shape, of which distances to centres say nothing.
 
-    But a few links join compact groups that touch, and then the widest gap shows too few of them.
+    A graph in separate parts has the widest gap at their number, so a wide one at a larger k wins.
+    And a few links join compact groups that touch, where any gap shows too few of them.
     """
-    k = max(gaps, key=gaps.__getitem__)
+    wide = [k for k, gap in gaps.items() if gap >= WIDE_EIGENGAP]
+    k = max(wide) if wide else max(gaps, key=gaps.__getitem__)
     compact = sweep.compact_k
     if compact and (compact > k or gaps[k] < CLEAR_EIGENGAP):
         reason = f"The rows form {compact} compact groups, though neighbours link some of them."
@@ -138,7 +147,7 @@ def _by_eigengap(gaps: Curve, sweep: Sweep) -> Verdict:
         reason = (
             f"Linked to their nearest neighbours, the rows form {k} groups with few links between."
         )
-        return Verdict(k, "high" if gaps[k] >= CLEAR_EIGENGAP**2 else "medium", reason)
+        return Verdict(k, "high" if wide else "medium", reason)
     if one := _as_one_cluster(sweep):
         return one
     reason = f"No number of clusters stands out clearly, but neighbours part most easily into {k}."

@@ -12,7 +12,14 @@ from service.core.selection.gap import uniform_references
 from service.core.selection.stability import stabilities
 from service.core.selection.trials import ECONOMY, Trials, try_k
 from service.core.selection.types import SEED, Question
-from service.core.selection.votes import SHARP_BEND, bends_of, curve_of, votes_of, window
+from service.core.selection.votes import (
+    SHARP_BEND,
+    WIDE_EIGENGAP,
+    bends_of,
+    curve_of,
+    votes_of,
+    window,
+)
 from service.core.types import Floats, Ints
 
 WIDEST = 128  # k, unless the caller asks for more
@@ -127,7 +134,8 @@ class Sweep:
         ks = range(max(self.question.lowest_k, 2), len(values))
         gaps = {k: float(values[k] / values[k - 1]) for k in ks}
         if gaps:
-            self._try({max(gaps, key=gaps.__getitem__)})
+            wide = {k for k, gap in gaps.items() if gap >= WIDE_EIGENGAP}
+            self._try(wide or {max(gaps, key=gaps.__getitem__)})
         for k, trial in self.trials.items():
             self.trials[k] = trial._replace(
                 candidate=replace(trial.candidate, eigengap=gaps.get(k))

@@ -7,6 +7,7 @@ from service.core.selection.types import TINY
 
 LEAST_BEND = 1.3  # for an elbow. Without clusters the bend is 1, give or take the luck of a fit
 SHARP_BEND = 2.5  # noise stays below it, unless the rows are very few
+WIDE_EIGENGAP = 25.0  # a narrow neck in a thin shape seldom gives so much
 LEAST_ELBOW_RANGE = 3  # values of k
 WINDOW = 1.2  # slopes are also read over this ratio of k ...
 LEAST_WINDOW = 2  # ... or over so many steps

@@ -208,8 +208,8 @@ class Recipe:
         for name in (table.names[position] for position in positions):
             if name in table.absent:
                 raise Invalid(
-                    f"At {table.place(table.absent[name], name)}: the model needs this key. Send "
-                    "null for a missing value."
+                    f"At {table.place(table.absent[name], name)}: every record needs this key. "
+                    "Send null for a missing value."
                 )
         return positions
 
