@@ -11,7 +11,7 @@ from service.core.rows import Points
 from service.core.rows.blocks import ROW_WORK
 from service.core.types import Floats, Ints
 
-MOST_TILED_WORK = 2**21  # of a pass, in multiply-adds. Past it, margins and threads repay Python
+MOST_TILED_WORK = 2**22  # of a pass, in multiply-adds. Past it, margins and threads repay Python
 # For single-row moves, the centres are dealt into so many shares, and a row may join the nearest of
 # each. It misses its second nearest centre only if that falls in the same share as its own.
 RIVALS = 8

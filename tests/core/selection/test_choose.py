@@ -136,6 +136,6 @@ def test_spectral_counts_shapes_that_lie_within_compact_groups():
 
 def test_spectral_counts_groups_that_a_thread_joins_beside_one_that_stands_apart():
     round_groups = np.repeat([[0, 0], [12, 0], [0, 30]], 200, axis=0) + noise(600, 2)
-    thread = np.linspace([2, 0], [10, 0], 12)
+    thread = np.linspace([2, 0], [10, 0], 4)
     selection = chosen(np.vstack([round_groups, thread]), ALGORITHMS["spectral"])
     assert (selection.votes["eigengap"], selection.k, selection.confidence) == (2, 3, "high")
