@@ -1,5 +1,6 @@
 """k-medoids by FasterPAM (Schubert and Rousseeuw 2021), with no distance matrix."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple, Self
 
@@ -80,7 +81,8 @@ def _starts(rows: int, params: Restartable) -> int:
     if params.start is not None:
         return 1
     affordable = RESTART_PAIRS[params.effort] / (params.economy * rows) ** 2
-    return params.n_init or int(np.clip(affordable, 1, MOST_STARTS))
+    most = math.ceil(MOST_STARTS / math.sqrt(params.economy))
+    return params.n_init or int(np.clip(affordable, 1, most))
 
 
 def _sample(points: Points, size: int) -> tuple[Ints, Points]:

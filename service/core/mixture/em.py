@@ -22,6 +22,19 @@ TINY = 1e-300  # keeps a divisor from being 0
 INVERSION_WORK = 4  # times d^3
 
 
+class Parameters(NamedTuple):
+    """A mixture in the terms that an M-step finds, and that momentum follows."""
+
+    centers: Floats
+    whiteners: Floats
+    log_counts: Floats
+
+    def past(self, last: "Parameters") -> "Parameters":
+        """Further along the course from the last ones."""
+        pairs = zip(last, self, strict=True)
+        return Parameters(*(end + MIXTURE_MOMENTUM * (end - start) for start, end in pairs))
+
+
 class TiledRows:
     """Rows laid out once for all iterations, with their weights scaled to a mean of 1."""
 
@@ -35,41 +48,34 @@ class TiledRows:
         self.spans = chunk_spans(points, k, points.d)
         self.tiles = self.run.map(lambda rows: tiled(points.values[rows]), self.spans)
 
-    def mixture(self, centers: Floats, covariances: Floats, counts: Floats) -> Gaussians:
+    def whiteners(self, covariances: Floats) -> Floats:
         count, height, d = covariances.shape
         parts = min(math.ceil(INVERSION_WORK * count * height**2 * d / EXACT_WORK), count)
         some = [covariances[span] for span in even_spans(count, parts)]
         whiteners = np.concatenate(self.run.map(whiteners_of, some))
         whiteners *= self.blur > 0
-        return self._with_shares(centers, whiteners, np.log(counts))
+        return whiteners
 
-    def with_momentum(self, last: Gaussians, target: Gaussians) -> Gaussians:
-        """Past the target, along the course from the last one."""
-
-        def further(start: Floats, end: Floats) -> Floats:
-            return np.asarray(end + MIXTURE_MOMENTUM * (end - start))
-
-        log_shares = (each.log_peaks - self._log_heights(each.whiteners) for each in (last, target))
-        centers = further(last.centers, target.centers)
-        whiteners = further(last.whiteners, target.whiteners)
-        return self._with_shares(centers, whiteners, further(*log_shares))
-
-    def _with_shares(self, centers: Floats, whiteners: Floats, log_counts: Floats) -> Gaussians:
+    def mixture(self, parameters: Parameters) -> Gaussians:
+        """A peak is a mean over a row's blur, as EM maximises it."""
+        centers, whiteners, log_counts = parameters
         log_shares = log_counts - np.logaddexp.reduce(log_counts)
-        return Gaussians(centers, whiteners, log_shares + self._log_heights(whiteners))
+        blurring = np.square(whiteners * np.sqrt(self.blur)).sum(axis=(1, 2)) / 2
+        return Gaussians(centers, whiteners, log_shares + self._log_heights(whiteners) - blurring)
+
+    def even_mixture(self, centers: Floats, covariances: Floats) -> Gaussians:
+        """With equal shares."""
+        parameters = Parameters(centers, self.whiteners(covariances), np.zeros(len(centers)))
+        return self.mixture(parameters)
 
     def _log_heights(self, whiteners: Floats) -> Floats:
-        """Of densities at their centres. Each is a mean over a row's blur, as EM maximises it."""
-        blurring = np.square(whiteners * np.sqrt(self.blur)).sum(axis=(1, 2)) / 2
-        return np.asarray(self._sharp_log_heights(whiteners) - blurring)
-
-    def _sharp_log_heights(self, whiteners: Floats) -> Floats:
+        """Of densities at their centres."""
         determinants = np.log(np.abs(diagonals(whiteners)[:, self.blur > 0])).sum(axis=1)
         return np.asarray(determinants - self.d / 2 * math.log(2 * math.pi))
 
     def log_integral(self, mixture: Gaussians) -> float:
         """Of the density, which the blur leaves a little short of 1."""
-        log_shares = mixture.log_peaks - self._sharp_log_heights(mixture.whiteners)
+        log_shares = mixture.log_peaks - self._log_heights(mixture.whiteners)
         return float(np.logaddexp.reduce(log_shares))
 
 
@@ -115,7 +121,7 @@ class EM:
         sums = reduce(lambda first, second: Sums(*map(add, first, second)), parts)
         return Estimate(mixture, labels, sums)
 
-    def maximise(self, now: Estimate) -> Gaussians:
+    def maximise(self, now: Estimate) -> Parameters:
         counts = np.maximum(now.sums.counts, TINY)
         firsts = now.sums.firsts
         seconds = now.sums.seconds
@@ -134,16 +140,17 @@ class EM:
             scatters /= heaviness[:, None, None]
             evidence = counts / heaviness
         covariances = estimate(self.form, scatters, evidence, self.rows.blur)
-        return self.rows.mixture(now.mixture.centers + shifts, covariances, counts)
+        whiteners = self.rows.whiteners(covariances)
+        return Parameters(now.mixture.centers + shifts, whiteners, np.log(counts))
 
     def settle(self, now: Estimate, least_gain: float, max_iter: int) -> Estimate:
         """Iterate until a step gains too little, or would leave a cluster with no row."""
         last = None
         while now.gain > least_gain and now.n_iter < max_iter:
             target = self.maximise(now)
-            after = self.expect(self.rows.with_momentum(last, target) if last else target)
+            after = self.expect(self.rows.mixture(target.past(last) if last else target))
             if last and not (after.sums.sizes.all() and after.log_likelihood > now.log_likelihood):
-                after = self.expect(target)
+                after = self.expect(self.rows.mixture(target))
             last = target if now.n_iter else None  # the first step is a leap, and sets no course
             if not after.sums.sizes.all():
                 return replace(now, gain=0, is_cut_short=True)

@@ -19,7 +19,7 @@ def round_start(partition: Partition, rows: TiledRows) -> Gaussians:
     k = len(partition.centers)
     variance = (partition.cost / partition.masses.sum() + rows.blur.sum()) / max(rows.d, 1)
     variances = np.tile(np.where(rows.blur > 0, variance, 1), (k, 1, 1))
-    return rows.mixture(partition.centers, variances, np.ones(k))
+    return rows.even_mixture(partition.centers, variances)
 
 
 def brief_partition(sample: Points, k: int, init: InitName) -> Partition:
@@ -39,7 +39,7 @@ def sphered_starts(
     scatter = (offsets.T * (sample.weights / sample.moments.mass * sample.n) @ offsets)[None]
     diagonals(scatter)[:] *= 1 + ROUNDING
     covariance = estimate(TIED, scatter, np.array([sample.n]), rows.blur)
-    whitener = rows.mixture(mean[None], covariance, np.ones(1)).whiteners[0]
+    whitener = rows.whiteners(covariance)[0]
     sphered = Points(offsets @ whitener.T, sample.given_weights, run=sample.run)
 
     starts = []
@@ -48,7 +48,7 @@ def sphered_starts(
         if partition.masses.all():
             share_left = max(partition.cost / sample.moments.mass / min(space.d, rows.d), 1 / k**2)
             centers = sample.cluster_means(partition.labels)
-            starts.append(rows.mixture(centers, covariance * share_left, np.ones(k)))
+            starts.append(rows.even_mixture(centers, covariance * share_left))
     return starts
 
 
